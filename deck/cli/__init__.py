@@ -1,0 +1,35 @@
+"""The command line: parses arguments and hands over. Each command is imported when it is used."""
+
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+from deck.cli.output import complain
+from deck.cli.parser import parse
+from deck.core.diagnostics import DeckError
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = parse(list(sys.argv[1:] if argv is None else argv))
+    try:
+        code: int = importlib.import_module(f"deck.cli.{args.command}").run(args)
+        sys.stdout.flush()
+    except DeckError as refusal:
+        complain(refusal.diagnostics, as_json=getattr(args, "json", False))
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        # `deck status | head` is not a failure; this keeps the exit from flushing again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except OSError as cause:
+        from pathlib import Path
+
+        from deck.store.files import explain
+
+        failure = explain(cause, Path(str(cause.filename or ".")), writing=True)
+        complain(failure.diagnostics, as_json=getattr(args, "json", False))
+        return 2
+    return code

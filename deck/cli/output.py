@@ -1,0 +1,40 @@
+"""Everything that a command prints passes through here, and so through the cleaning function."""
+
+import json
+import sys
+from collections.abc import Iterable, Sequence
+from typing import TextIO
+
+from deck.core.diagnostics import Diagnostic
+from deck.core.text import one_line
+
+
+def say(line: str = "", *, to: TextIO | None = None) -> None:
+    """Print exactly one line, so that foreign text cannot pose as a line of deck's."""
+    stream = to or sys.stdout
+    encoding = stream.encoding or "utf-8"
+    print(one_line(line).encode(encoding, "replace").decode(encoding), file=stream, flush=True)
+
+
+def emit(value: object) -> None:
+    """Print JSON in ASCII, which leaves no control character raw."""
+    print(json.dumps(value, indent=2).replace("\x7f", "\\u007f"))
+
+
+def table(rows: Sequence[Sequence[str]], indent: str = "") -> None:
+    cells = [[one_line(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        padded = (cell.ljust(width) for cell, width in zip(row, widths, strict=True))
+        say(indent + "  ".join(padded).rstrip())
+
+
+def report(diagnostics: Iterable[Diagnostic], *, to: TextIO | None = None) -> None:
+    for diagnostic in diagnostics:
+        say(f"{diagnostic.severity}: {diagnostic}", to=to)
+
+
+def complain(diagnostics: Sequence[Diagnostic], *, as_json: bool) -> None:
+    report(diagnostics, to=sys.stderr)
+    if as_json:
+        emit({"diagnostics": [diagnostic.to_json() for diagnostic in diagnostics]})

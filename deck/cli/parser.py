@@ -1,0 +1,96 @@
+"""The arguments of every command."""
+
+import argparse
+import sys
+from typing import NoReturn
+
+from deck import __version__
+from deck.cli.output import say
+
+_EXAMPLES = """\
+examples:
+  deck demo                     try it on a scratch repository
+  deck init                     write a starting policy for this project
+  deck request fix-rounding     ask for a merge, and start the gates
+  deck ~/widgets ~/gadgets      review two workspaces on one deck
+"""
+_SOURCE = "a workspace or a folder of runs (default: the current workspace)"
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.print_usage(sys.stderr)
+        say(f"{self.prog}: error: {message}", to=sys.stderr)
+        self.exit(2)
+
+
+def parse(argv: list[str]) -> argparse.Namespace:
+    """Anything that does not begin with a command's name opens the TUI."""
+    parser = _Parser(prog="deck", allow_abbrev=False)
+    commands = parser.add_subparsers(dest="command")
+    summaries: dict[str, str] = {}
+
+    def command(name: str, summary: str, *, json: bool = False) -> argparse.ArgumentParser:
+        summaries[name] = summary
+        description = f"{summary[0].upper()}{summary[1:]}."
+        made = commands.add_parser(name, description=description, allow_abbrev=False)
+        if json:
+            made.add_argument("--json", action="store_true", help="print JSON")
+        return made
+
+    command("demo", "open the deck on a scratch repository with scripted agents")
+
+    init = command("init", "write a starting policy; nothing is committed")
+    init.add_argument("--reviewer", metavar="EMAIL", help="the first reviewer")
+    init.add_argument("--key", metavar="FILE", help="their SSH key, or its public half")
+
+    protect = command("protect", "install the hook that refuses unsigned updates")
+    protect.add_argument("repo", metavar="BARE_REPO")
+
+    request = command(
+        "request", "ask for a merge of a local branch, and start the gates", json=True
+    )
+    request.add_argument("branch", metavar="BRANCH")
+    request.add_argument("--into", metavar="TARGET", help="default: the root branch")
+    request.add_argument("--title", metavar="TEXT", help="default: the last commit's subject")
+    request.add_argument(
+        "--claim", metavar="GATE=pass", action="append", default=[], help="a result that you saw"
+    )
+    request.add_argument("--wait", action="store_true", help="return when the gates have finished")
+
+    status = command("status", "list the runs", json=True)
+    status.add_argument("sources", metavar="SOURCE", nargs="*", help=_SOURCE)
+    status.add_argument("--all", action="store_true", help="include archived runs")
+
+    show = command("show", "show one run: gates, gaps, blockers and feedback", json=True)
+    show.add_argument("run", metavar="RUN", help="a run's id, or enough of its start or end")
+    show.add_argument("--source", metavar="SOURCE", help=_SOURCE)
+
+    command("audit", "check every commit on the protected branches since the anchor", json=True)
+    command("doctor", "check the set-up, and say how strong the lock is", json=True)
+
+    if argv and argv[0] in summaries:
+        return parser.parse_args(argv)
+    return _tui_parser(summaries).parse_intermixed_args(argv)
+
+
+def _tui_parser(summaries: dict[str, str]) -> argparse.ArgumentParser:
+    listing = "".join(f"  {name:<10}{summary}\n" for name, summary in summaries.items())
+    parser = _Parser(
+        prog="deck",
+        usage="deck [SOURCE ...] [--key FILE] [--read-only]\n       deck COMMAND ...",
+        description="See what coding agents need from you, and sign what may land.",
+        epilog=f"commands:\n{listing}\n{_EXAMPLES}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    parser.set_defaults(command="tui", commands=tuple(summaries))
+    parser.add_argument("sources", metavar="SOURCE", nargs="*", help=_SOURCE)
+    parser.add_argument(
+        "--key",
+        metavar="FILE",
+        help="your private key, or the public half of one in ssh-agent (default: from init)",
+    )
+    parser.add_argument("--read-only", action="store_true", help="look, and change nothing")
+    parser.add_argument("--version", action="version", version=f"deck {__version__}")
+    return parser

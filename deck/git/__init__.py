@@ -1,0 +1,1 @@
+"""Runs git and ssh-keygen."""

@@ -1,0 +1,1 @@
+"""What the author of a policy can do: init, protect and doctor."""

@@ -1,0 +1,1 @@
+"""Reads, writes and watches run directories and the user's own files."""

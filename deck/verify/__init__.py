@@ -1,0 +1,1 @@
+"""Runs gates in a throwaway checkout and signs what happened."""
