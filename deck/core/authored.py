@@ -1,0 +1,108 @@
+"""Turns a file that a person wrote into a model, or into every diagnostic at once."""
+
+import re
+from collections.abc import Iterator
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
+from pydantic.alias_generators import to_camel
+from pydantic_core import ErrorDetails
+
+from deck.core.diagnostics import DeckError, Diagnostic, unknown_name
+from deck.lock.document import Document, DocumentError, load
+
+M = TypeVar("M", bound=BaseModel)
+
+
+class Authored(BaseModel):
+    """camelCase keys, and no unknown ones: a misspelt rule must not be ignored."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", alias_generator=to_camel, defer_build=True
+    )
+
+
+def _as_text(value: object) -> object:
+    """YAML reads `run: true` as a boolean and `PORT: 80` as a number."""
+    if isinstance(value, bool | int | float):
+        return str(value).lower()
+    if isinstance(value, str) and "\0" in value:
+        raise ValueError("Text cannot hold a NUL character. Remove it.")
+    return value
+
+
+def _as_seconds(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    if not (found := re.fullmatch(r"\s*(\d{1,9}(?:\.\d+)?)\s*(s|m|min|h|)\s*", value)):
+        raise ValueError("This is not a length of time. Write seconds, or 90s, 10m or 1h.")
+    return float(found[1]) * {"m": 60, "min": 60, "h": 3600}.get(found[2], 1)
+
+
+Text = Annotated[str, BeforeValidator(_as_text)]
+Seconds = Annotated[float, BeforeValidator(_as_seconds)]
+
+
+def read_document(data: bytes, path: str) -> Document:
+    try:
+        return load(data)
+    except DocumentError as cause:
+        found = Diagnostic(cause.code, path, cause.message, cause.suggestion, line=cause.line)
+        raise DeckError(found) from None
+
+
+def check_version(document: Document, path: str, known: int) -> None:
+    """A newer file may be valid, so it gets one clear message instead of a list of unknown keys."""
+    version = document.value.get("version") if isinstance(document.value, dict) else None
+    if type(version) is int and version > known:
+        message = f"This is format version {version}, and this deck reads version {known}."
+        line = document.line_of(("version",))
+        raise DeckError(Diagnostic("newer_version", path, message, "Upgrade deck.", line=line))
+
+
+def build(model: type[M], document: Document, path: str) -> M:
+    try:
+        return model.model_validate({} if document.value is None else document.value)
+    except ValidationError as cause:
+        found = [_explain(model, detail, document, path) for detail in cause.errors()]
+        raise DeckError(*sorted(found, key=lambda each: each.line or 0)) from None
+
+
+def _explain(
+    model: type[BaseModel], detail: ErrorDetails, document: Document, path: str
+) -> Diagnostic:
+    place = tuple(part for part in detail["loc"] if part != "[key]")
+    line = document.line_of(place)
+    name = ".".join(map(str, place)) or "the file"
+    if detail["type"] == "extra_forbidden":
+        known = _keys_at(model, place[:-1])
+        return unknown_name("unknown_key", path, "key here", str(place[-1]), known, line)
+    if detail["type"] == "missing":
+        return Diagnostic("missing_key", path, f"{name} is missing.", "Add it.", line=line)
+    reason = detail["msg"].removeprefix("Value error, ").removesuffix(".")
+    if detail["type"] in ("model_type", "dict_type"):
+        reason = "Input should be a mapping of keys to values"
+    reason = reason.replace("Input should", "This should").replace("a valid tuple", "a list")
+    actual = repr(detail["input"])[:80]
+    return Diagnostic("bad_value", path, f"{name}: {reason}.", line=line, actual=actual)
+
+
+def _keys_at(model: type[BaseModel], place: tuple[str | int, ...]) -> list[str]:
+    """The keys of the model that sits at `place`. Names and indexes on the way are stepped over."""
+    skip = 0
+    for part in place:
+        if skip:
+            skip -= 1
+            continue
+        fields = {field.alias or name: field for name, field in model.model_fields.items()}
+        if isinstance(part, str) and part in fields:
+            model, skip = next(_models_in(fields[part].annotation, 0), (model, 0))
+    return [field.alias or name for name, field in model.model_fields.items()]
+
+
+def _models_in(annotation: Any, depth: int) -> Iterator[tuple[type[BaseModel], int]]:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        yield annotation, depth
+    holds_many = getattr(annotation, "__origin__", None) in (dict, list, tuple)
+    for inner in getattr(annotation, "__args__", ()):
+        yield from _models_in(inner, depth + holds_many)

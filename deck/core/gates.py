@@ -1,0 +1,56 @@
+"""What is known about a gate."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+GateStatus = Literal[
+    "pass",
+    "fail",
+    "blocked",
+    "skipped",
+    "pending",
+    "running",
+    "stale",
+    "missing",
+    "timeout",
+    "interrupted",
+    "unreadable",
+    "reported",
+]
+FAILURES = ("fail", "timeout", "blocked")
+UNDER_WAY = ("pending", "running")
+
+
+@dataclass(frozen=True)
+class Content:
+    """Where a log or an artifact can be read: a file below `root`, or text already in hand.
+
+    No link is followed between `root` and the file. Open it with `deck.store.files.open_content`.
+    """
+
+    root: Path | None = None
+    parts: tuple[str, ...] = ()
+    text: str | None = None
+
+
+@dataclass(frozen=True)
+class GateResult:
+    name: str
+    status: GateStatus
+    item: str | None = None  # the plan item that it belongs to
+    reported_status: str | None = None  # what an untrusted or view-only source says
+    claimed: str | None = None
+    reason: str | None = None  # why it has this status, when the word is not enough
+    failure_kind: str | None = None
+    seconds: float | None = None
+    tests: int | None = None
+    failed_tests: tuple[str, ...] = ()
+    attempt: int | None = None
+    isolation: str | None = None
+    evidence: str | None = None  # digest of the evidence behind the status
+    log: Content | None = None
+
+    @property
+    def failed(self) -> bool:
+        return (self.reported_status or self.status) in FAILURES

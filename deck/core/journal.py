@@ -1,0 +1,123 @@
+"""The journal's events, and the fold that makes a run of them.
+
+A journal is the agent's account, so nothing here is trusted: a field of the wrong type is ignored.
+"""
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from deck.core.runs import FINISHED_STATES, Feedback
+from deck.core.times import parse_time
+
+JOURNAL_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Event:
+    type: str
+    fields: Mapping[str, Any] = field(default_factory=dict)
+    at: float | None = None  # set when it is appended
+
+    def text(self, name: str) -> str | None:
+        value = self.fields.get(name)
+        return value if isinstance(value, str) else None
+
+    def mapping(self, name: str) -> dict[str, Any]:
+        value = self.fields.get(name)
+        return value if isinstance(value, dict) else {}
+
+
+@dataclass(frozen=True)
+class Claim:
+    gate: str
+    status: str
+    head: str | None
+    tree: str | None  # the merged tree when the claim was made
+
+
+@dataclass(frozen=True)
+class Request:
+    branch: str
+    target: str
+    head: str | None  # when it was last asked for; the branch may have moved since
+    number: int  # how many times it has been asked for
+
+
+@dataclass
+class Run:
+    run_id: str
+    state: str = "started"
+    mode: str | None = None
+    procedure: str | None = None
+    repo: str | None = None
+    task: str | None = None
+    params: dict[str, Any] = field(default_factory=dict)
+    created_at: float | None = None
+    updated_at: float | None = None
+    archived: bool = False
+    request: Request | None = None
+    claims: list[Claim] = field(default_factory=list)
+    feedback: list[Feedback] = field(default_factory=list)
+    sent_back: Feedback | None = None  # the latest, until the agent asks again
+    events: list[Event] = field(default_factory=list)
+
+    @property
+    def finished(self) -> bool:
+        return self.state in FINISHED_STATES
+
+
+def parse_event(line: bytes) -> Event | None:
+    """None for a line that is not an event. Raises ValueError for one of a newer version."""
+    try:
+        fields = json.loads(line)
+    except (ValueError, RecursionError):
+        return None
+    if not isinstance(fields, dict) or not isinstance(fields.get("type"), str):
+        return None
+    version = fields.pop("version", JOURNAL_VERSION)
+    if isinstance(version, int) and version > JOURNAL_VERSION:
+        raise ValueError(version)
+    return Event(fields.pop("type"), fields, parse_time(fields.pop("at", None)))
+
+
+def fold(run_id: str, events: Iterable[Event]) -> Run:
+    run = Run(run_id)
+    for event in events:
+        apply(run, event)
+    return run
+
+
+def apply(run: Run, event: Event) -> None:
+    match event.type:
+        case "run_started" if not run.events:
+            run.mode, run.procedure = event.text("mode"), event.text("procedure")
+            run.repo, run.task = event.text("repo"), event.text("task")
+            run.state = event.text("state") or run.state
+            run.params = event.mapping("params")
+            run.created_at = event.at
+        case "state_changed":
+            run.state = event.text("to") or run.state
+        case "merge_requested":
+            _request(run, event)
+        case "claimed" if (gate := event.text("gate")) and (status := event.text("status")):
+            run.claims.append(Claim(gate, status, event.text("head"), event.text("tree")))
+        case "sent_back":
+            said = event.text("message") or ""
+            run.sent_back = Feedback(said, event.at, event.text("head"), event.text("by"))
+            run.feedback.append(run.sent_back)
+        case "archived":
+            run.archived = True
+    run.updated_at = event.at or run.updated_at
+    run.events.append(event)
+
+
+def _request(run: Run, event: Event) -> None:
+    branch, target = event.text("branch"), event.text("target")
+    if branch is None or target is None:
+        return
+    number = run.request.number + 1 if run.request else 1
+    run.request = Request(branch, target, event.text("head"), number)
+    run.task = event.text("title") or run.task
+    run.sent_back = None

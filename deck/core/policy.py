@@ -1,0 +1,104 @@
+"""`.deck/policy.yaml`: who reviews, what is protected, and which gates must pass."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
+
+from deck.core.authored import Authored, Seconds, Text, build, check_version, read_document
+from deck.core.digests import digest
+from deck.core.merging import Method
+from deck.lock import rules
+from deck.lock.rules import POLICY_PATH, POLICY_VERSION, Rules
+
+
+def _matching(pattern: str, advice: str) -> AfterValidator:
+    def check(name: str) -> str:
+        if not re.fullmatch(pattern, name):
+            raise ValueError(advice)
+        return name
+
+    return AfterValidator(check)
+
+
+# These names end up in trailers, file names and the environment.
+GateName = Annotated[
+    str,
+    _matching(r"\w[\w.:+-]{0,63}", "Name a gate with up to 64 letters, digits and . : + _ -"),
+]
+Person = Annotated[str, _matching(r"[^\x00-\x1f<>]{1,200}", "Use an email address or a plain name")]
+Variable = Annotated[str, _matching(r"[A-Za-z_][A-Za-z0-9_]*", "This is not a variable's name")]
+Keys = Annotated[tuple[str, ...], BeforeValidator(rules.keys)]
+
+
+class Command(Authored):
+    """Runs under `sh -c` at the root of the checkout."""
+
+    run: Annotated[Text, _matching(r"(?s).*\S.*", "Give a command")]
+    timeout: Seconds = Field(default=900.0, gt=0, le=86_400)
+    env: dict[Variable, Text] = Field(default_factory=dict)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_text(cls, value: Any) -> Any:
+        return {"run": value} if isinstance(value, str | bool) else value
+
+
+class Gate(Command):
+    network: bool = False
+
+    @property
+    def needs_report(self) -> bool:
+        return re.search(r"\$\{?DECK_JUNIT\b", self.run) is not None
+
+
+class Policy(Authored):
+    version: Literal[1]
+    protected: Annotated[tuple[str, ...], BeforeValidator(rules.branches)]
+    reviewers: dict[Person, Keys]
+    verifiers: dict[Person, Keys] = Field(default_factory=dict)
+    setup: Command | None = None
+    gates: dict[GateName, Gate] = Field(default_factory=dict)
+    require_sandbox: bool = False
+    allow_no_gates: bool = False
+    merge_methods: tuple[Method, ...] = Field(default=("merge", "squash"), min_length=1)
+
+    @field_validator("version", mode="before")
+    @classmethod
+    def _quoted_version(cls, value: Any) -> Any:
+        return 1 if value == "1" else value
+
+    @field_validator("reviewers", "verifiers", "gates", mode="before")
+    @classmethod
+    def _left_empty(cls, value: Any) -> Any:
+        return {} if value is None or value == [] else value
+
+    @field_validator("reviewers")
+    @classmethod
+    def _someone_reviews(cls, value: dict[str, Any]) -> dict[str, Any]:
+        if not value:
+            raise ValueError("Name at least one reviewer, as `EMAIL: PUBLIC KEY`")
+        return value
+
+    @property
+    def root(self) -> str:
+        return self.protected[0]
+
+    @property
+    def rules(self) -> Rules:
+        return Rules(self.protected, self.reviewers)
+
+    def definition(self, gate: str) -> str:
+        """A digest of everything that decides what a gate does.
+
+        Defaults are left out, so that a key added in a later release voids no evidence.
+        """
+        setup = self.setup and self.setup.model_dump(exclude_defaults=True)
+        return digest([gate, self.gates[gate].model_dump(exclude_defaults=True), setup])
+
+
+def parse_policy(data: bytes, path: str = POLICY_PATH) -> Policy:
+    """Raises DeckError with every fault found."""
+    document = read_document(data, path)
+    check_version(document, path, POLICY_VERSION)
+    return build(Policy, document, path)

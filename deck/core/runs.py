@@ -1,0 +1,134 @@
+"""A run as every surface sees it. Text in these records is foreign: clean it to show it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from deck.core.gates import Content, GateResult
+from deck.core.merging import Assessment, Gap
+
+WaitingOn = Literal["human", "agent", "gates"]
+FINISHED_STATES = frozenset({"completed", "merged", "failed", "aborted", "cancelled", "done"})
+
+# Why a run is in the queue, in one word.
+Need = Literal[
+    "merge",  # ready for the button
+    "gap",
+    "question",
+    "verify",  # evidence is stale, missing, interrupted or only reported
+    "blocked",  # something else that a human must mend
+    "decision",
+    "failed",
+    "conflict",
+    "returned",  # sent back
+    "gates",
+    "working",
+    "merged",  # read from the forge, never from a run directory
+    "done",
+    "stopped",
+]
+
+
+class RunKey(NamedTuple):
+    source: str
+    run_id: str
+
+
+@dataclass(frozen=True, slots=True)
+class Summary:
+    source: str
+    run_id: str
+    state: str
+    waiting_on: WaitingOn | None
+    need: Need
+    repo: str | None = None
+    task: str | None = None
+    mode: str | None = None
+    procedure: str | None = None
+    note: str = ""  # a few words for the queue
+    created_at: float | None = None
+    updated_at: float | None = None
+    archived: bool = False
+    view_only: bool = False
+    is_request: bool = False  # if so, its state is only a claim until `assess` has judged it
+
+    @property
+    def key(self) -> RunKey:
+        return RunKey(self.source, self.run_id)
+
+
+@dataclass(frozen=True)
+class Option:
+    action: str
+    description: str = ""
+    requires_llm_decision: bool = False
+    risk_level: str | None = None
+
+
+@dataclass(frozen=True)
+class Decision:
+    action: str
+    at: float | None = None
+    rationale: str | None = None
+    response: object = None
+    state_before: str | None = None
+    state_after: str | None = None
+
+
+@dataclass(frozen=True)
+class PendingDecision:
+    prompt: str
+    options: tuple[Option, ...]
+    since: float | None = None
+    inferred: bool = False  # the source does not record it; deck concluded it from the state
+
+
+@dataclass(frozen=True)
+class Feedback:
+    """What a reviewer said when sending a run back."""
+
+    message: str
+    at: float | None = None
+    head: str | None = None
+    by: str | None = None
+
+
+@dataclass(frozen=True)
+class Moment:
+    """One line of the timeline."""
+
+    at: float | None
+    kind: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Artifact:
+    name: str
+    size: int
+    content: Content
+
+
+@dataclass(frozen=True)
+class Step:
+    """One stop on the track that shows how far a run has come."""
+
+    name: str
+    status: Literal["done", "current", "failed", "ahead"]
+
+
+@dataclass(frozen=True)
+class Detail:
+    summary: Summary
+    track: tuple[Step, ...] = ()
+    gates: tuple[GateResult, ...] = ()
+    items: Mapping[str, str] = field(default_factory=dict)  # plan item -> its reported status
+    gaps: tuple[Gap, ...] = ()
+    decisions: tuple[Decision, ...] = ()
+    pending_decision: PendingDecision | None = None
+    next_options: tuple[Option, ...] = ()
+    risk_flags: tuple[str, ...] = ()
+    feedback: tuple[Feedback, ...] = ()
+    timeline: tuple[Moment, ...] = ()
+    artifacts: tuple[Artifact, ...] = ()
+    merge: Assessment | None = None

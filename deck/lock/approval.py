@@ -1,0 +1,69 @@
+"""The trailers that end an approval's message. They hold no text that an agent chose."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+APPROVAL_VERSION = "1"
+
+_SINGLE = {
+    "Deck-Forge": "forge",
+    "Deck-Lock": "lock",
+    "Deck-Target": "target",
+    "Deck-Head": "head",
+    "Deck-Policy": "policy",
+    "Deck-Run": "run",
+    "Deck-Evidence": "evidence",
+}
+_REPEATED = {"Deck-Gate": "gates", "Deck-Gap": "gaps"}
+_TRAILER = re.compile(r"(Deck-[A-Za-z-]+): (\S[^\x00-\x1f\x7f]*)")
+_COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+
+
+@dataclass(frozen=True)
+class Approval:
+    forge: str  # its address, as the reviewer's deck knew it
+    target: str  # in full: refs/heads/main
+    head: str
+    policy: str  # the root branch's tip when it was signed
+    run: str
+    evidence: str
+    lock: str | None = None  # the id that `deck protect` gave the forge
+    gates: tuple[str, ...] = ()  # NAME=STATUS
+    gaps: tuple[str, ...] = ()  # ids of the acknowledged ones
+
+    def trailers(self) -> str:
+        """The last paragraph. Raises ValueError if a value would not fit on its line."""
+        pairs = [("Deck-Version", APPROVAL_VERSION)]
+        pairs += [(key, getattr(self, name)) for key, name in _SINGLE.items()]
+        pairs += [(key, each) for key, name in _REPEATED.items() for each in getattr(self, name)]
+        lines = [f"{key}: {value}" for key, value in pairs if value is not None]
+        for line in lines:
+            if not _TRAILER.fullmatch(line):
+                raise ValueError(f"{line!r} cannot be a trailer")
+        return "\n".join(lines) + "\n"
+
+
+def parse_approval(message: str) -> Approval:
+    """Read the last paragraph, and nothing above it. Raises ValueError with the reason."""
+    found: dict[str, list[str]] = {}
+    for line in message.rstrip("\n").rpartition("\n\n")[2].split("\n"):
+        if not (trailer := _TRAILER.fullmatch(line)):
+            raise ValueError("its message does not end with deck's trailers")
+        found.setdefault(trailer[1], []).append(trailer[2])
+    if found.pop("Deck-Version", None) != [APPROVAL_VERSION]:
+        raise ValueError(f"its trailers do not say Deck-Version: {APPROVAL_VERSION} exactly once")
+    single: dict[str, str] = {}
+    for key, name in _SINGLE.items():
+        values = found.get(key, [])
+        if len(values) > 1:
+            raise ValueError(f"it repeats the trailer {key}")
+        if values:
+            single[name] = values[0]
+        elif name != "lock":
+            raise ValueError(f"it lacks the trailer {key}")
+    if not (_COMMIT.fullmatch(single["head"]) and _COMMIT.fullmatch(single["policy"])):
+        raise ValueError("its Deck-Head or Deck-Policy is not a full commit hash")
+    gates, gaps = (tuple(found.get(key, ())) for key in _REPEATED)
+    return Approval(**single, gates=gates, gaps=gaps)

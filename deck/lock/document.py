@@ -1,0 +1,148 @@
+"""Reads YAML (and so JSON) into plain values with their line numbers.
+
+The hook and the rest of deck share this reader, so that no policy means one thing to each.
+"""
+
+from __future__ import annotations
+
+import codecs
+import json
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+import yaml
+
+MAX_BYTES = 1 << 20
+MAX_DEPTH = 64
+MAX_VALUES = 100_000
+
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+# YAML 1.2's words, so that `on`, `no` and `12:30` stay text.
+_WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
+_INTEGER = re.compile(r"-?(0|[1-9][0-9]{0,17})")
+_DECIMAL = re.compile(r"-?(0|[1-9][0-9]{0,17})\.[0-9]+")
+
+
+class DocumentError(Exception):
+    def __init__(self, code: str, message: str, suggestion: str, line: int | None = None) -> None:
+        super().__init__(f"{message} {suggestion}")
+        self.code, self.message, self.suggestion, self.line = code, message, suggestion, line
+
+
+@dataclass
+class Document:
+    value: Any = None
+    lines: dict[tuple[str | int, ...], int] = field(default_factory=dict)
+
+    def line_of(self, place: tuple[str | int, ...]) -> int:
+        """The line of a value, or of the nearest thing that holds it."""
+        while place and place not in self.lines:
+            place = place[:-1]
+        return self.lines.get(place, 1)
+
+
+def decode(data: bytes) -> str:
+    """Text as editors save it: UTF-8, or UTF-16 or -32 with or without a byte order mark."""
+    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8-sig")
+    if encoding == "utf-8-sig" and data[:2].count(0) == 1:
+        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
+    try:
+        return data.decode(encoding)
+    except UnicodeDecodeError as cause:
+        line = data[: cause.start].count(b"\n") + 1
+        message = "The file is not UTF-8 or UTF-16 text."
+        raise DocumentError("bad_encoding", message, "Save it as UTF-8.", line) from None
+
+
+def load(data: bytes) -> Document:
+    if len(data) > MAX_BYTES:
+        raise _too_big(f"is larger than {MAX_BYTES >> 20} MiB")
+    text = decode(data)
+    document = Document()
+    try:
+        root = yaml.compose(_without_json_tabs(text), Loader=yaml.BaseLoader)
+        if root is not None:
+            document.value = _build(root, (), document)
+    except RecursionError:
+        raise _too_big(f"nests deeper than {MAX_DEPTH} levels") from None
+    except yaml.MarkedYAMLError as cause:
+        line = cause.problem_mark.line + 1 if cause.problem_mark else None
+        message = (
+            f"This is not valid YAML: {', '.join(filter(None, (cause.context, cause.problem)))}."
+        )
+        advice = "Indent with spaces, and quote text that holds a colon or starts with a symbol."
+        raise DocumentError("bad_syntax", message, advice, line) from None
+    except (yaml.YAMLError, ValueError, OverflowError):
+        message = "The file holds a character or an escape that YAML does not allow."
+        raise DocumentError("bad_syntax", message, "Remove it.") from None
+    return document
+
+
+def _without_json_tabs(text: str) -> str:
+    """JSON may be indented with tabs, which PyYAML refuses. In valid JSON every tab is spacing."""
+    if "\t" not in text:
+        return text
+    try:
+        json.loads(text)
+    except ValueError:
+        return text
+    return text.replace("\t", " ")
+
+
+def _build(node: yaml.Node, place: tuple[str | int, ...], document: Document) -> Any:
+    if len(place) > MAX_DEPTH:
+        raise _too_big(f"nests deeper than {MAX_DEPTH} levels")
+    if len(document.lines) > MAX_VALUES:
+        raise _too_big(f"holds more than {MAX_VALUES} values once its aliases are expanded")
+    document.lines.setdefault(place, node.start_mark.line + 1)
+    if isinstance(node, yaml.ScalarNode):
+        return _scalar(node)
+    if isinstance(node, yaml.SequenceNode):
+        return [_build(item, (*place, at), document) for at, item in enumerate(node.value)]
+    return _mapping(node, place, document)
+
+
+def _mapping(node: yaml.Node, place: tuple[str | int, ...], document: Document) -> dict[str, Any]:
+    own: dict[str, Any] = {}
+    inherited: dict[str, Any] = {}
+    for key, value in node.value:
+        line = key.start_mark.line + 1
+        if not isinstance(key, yaml.ScalarNode):
+            raise DocumentError("bad_syntax", "A key must be plain text.", "Quote it.", line)
+        if key.value in own:
+            message = f'The key "{key.value}" appears twice.'
+            raise DocumentError("duplicate_key", message, "Keep one of them.", line)
+        document.lines[(*place, key.value)] = line
+        own[key.value] = _build(value, (*place, key.value), document)
+    merged = own.pop("<<", [])
+    for parent in reversed(merged if isinstance(merged, list) else [merged]):
+        if not isinstance(parent, dict):
+            line = document.line_of((*place, "<<"))
+            raise DocumentError("bad_syntax", "`<<` needs a mapping.", "Give it an alias.", line)
+        inherited.update(parent)
+    return {**inherited, **own}
+
+
+def _scalar(node: yaml.ScalarNode) -> Any:
+    # JSON spells an emoji as two escapes, which PyYAML leaves as two halves.
+    text: str = node.value.encode("utf-16", "surrogatepass").decode("utf-16")
+    if node.style is not None:
+        return text
+    if text.lower() in _WORDS:
+        return _WORDS[text.lower()]
+    if _INTEGER.fullmatch(text):
+        return int(text)
+    # `3.10` is a version or a branch more often than a number, and would lose its zero.
+    if _DECIMAL.fullmatch(text) and str(float(text)) == text:
+        return float(text)
+    return text
+
+
+def _too_big(how: str) -> DocumentError:
+    return DocumentError("too_big", f"The file {how}.", "Make it smaller.")

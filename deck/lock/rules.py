@@ -1,0 +1,90 @@
+"""The part of a policy that the lock enforces: which branches, and whose keys."""
+
+from __future__ import annotations
+
+import base64
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from deck.lock.document import DocumentError, load
+
+POLICY_PATH = ".deck/policy.yaml"
+POLICY_VERSION = 1
+
+# What `git check-ref-format --branch` refuses.
+_BAD_BRANCH = re.compile(
+    r"[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{|//|^[/.-]|/\.|[/.]$|\.lock(/|$)|^@$|^HEAD$|^refs/"
+)
+_KEY_TYPE = re.compile(r"(ssh|ecdsa|sk)-[a-z0-9@.-]+")
+
+
+@dataclass(frozen=True)
+class Rules:
+    protected: tuple[str, ...]
+    reviewers: Mapping[str, tuple[str, ...]]  # name -> keys, each `type base64`
+
+    def reviewer_with(self, key: str) -> str | None:
+        return next((name for name, keys in self.reviewers.items() if key in keys), None)
+
+
+def is_branch_name(name: str) -> bool:
+    return bool(name) and not _BAD_BRANCH.search(name)
+
+
+def public_key(line: object) -> str:
+    """`type base64`, without the comment. Raises ValueError unless it is an SSH public key."""
+    words = line.split() if isinstance(line, str) else []
+    if len(words) >= 2 and _KEY_TYPE.fullmatch(words[0]):
+        try:
+            blob = base64.b64decode(words[1], validate=True)
+        except ValueError:
+            blob = b""
+        fields = _fields(blob)
+        if len(fields) >= 2 and fields[0] == words[0].encode():
+            return f"{words[0]} {base64.b64encode(blob).decode()}"
+    raise ValueError("This is not an SSH public key. Paste the whole line of the .pub file.")
+
+
+def _fields(blob: bytes) -> list[bytes]:
+    """A key's length-prefixed fields, or none if it was cut short."""
+    fields = []
+    while blob:
+        end = 4 + int.from_bytes(blob[:4], "big")
+        if end > len(blob):
+            return []
+        fields.append(blob[4:end])
+        blob = blob[end:]
+    return fields
+
+
+def branches(value: object) -> tuple[str, ...]:
+    items = value if isinstance(value, list) else [value]
+    names = tuple(str(item) for item in items if type(item) in (str, int, float))
+    if not names or len(names) != len(items):
+        raise ValueError("List at least one branch, such as [main].")
+    for name in names:
+        if not is_branch_name(name):
+            raise ValueError(f'"{name}" is not a branch name. Give short names, not patterns.')
+    return tuple(dict.fromkeys(names))
+
+
+def keys(value: object) -> tuple[str, ...]:
+    """One key, or a list of them."""
+    return tuple(map(public_key, value if isinstance(value, list) and value else [value]))
+
+
+def read_rules(policy: bytes) -> Rules:
+    """Raises ValueError. Keys that the lock has no use for are left to the full check."""
+    try:
+        value = load(policy).value
+    except DocumentError as cause:
+        raise ValueError(str(cause)) from None
+    if not isinstance(value, dict) or value.get("version") not in (POLICY_VERSION, "1"):
+        raise ValueError(f"The policy must say `version: {POLICY_VERSION}`.")
+    reviewers = value.get("reviewers")
+    if not isinstance(reviewers, dict) or not reviewers:
+        raise ValueError("The policy names no reviewer.")
+    return Rules(
+        branches(value.get("protected")), {name: keys(held) for name, held in reviewers.items()}
+    )

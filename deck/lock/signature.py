@@ -1,0 +1,54 @@
+"""Checks SSH signatures with ssh-keygen."""
+
+from __future__ import annotations
+
+import base64
+import os
+import subprocess
+import tempfile
+from functools import lru_cache
+
+_HEADER = b"SSHSIG\x00\x00\x00\x01"
+
+
+def named_key(signature: str) -> str | None:
+    """The public key that a signature says it was made with. Nothing is checked."""
+    body = "".join(line for line in signature.split("\n") if not line.startswith("-----"))
+    try:
+        blob = base64.b64decode(body)
+        key = _field(blob[len(_HEADER) :]) if blob.startswith(_HEADER) else b""
+        kind = _field(key).decode("ascii")
+    except ValueError:
+        return None
+    if not kind.replace("-", "").replace("@", "").replace(".", "").isalnum():
+        return None
+    return f"{kind} {base64.b64encode(key).decode()}"
+
+
+@lru_cache(maxsize=512)
+def signer(payload: bytes, signature: str, namespace: str) -> str | None:
+    """The public key that really signed `payload`, or None. Whether to trust it is not judged.
+
+    Raises OSError or subprocess.SubprocessError when ssh-keygen cannot be run.
+    """
+    key = named_key(signature) if signature.isascii() else None
+    if key is None:
+        return None
+    with tempfile.TemporaryDirectory(prefix="deck-") as folder:
+        for name, text in (("signers", f"signer {key}\n"), ("signature", signature)):
+            with open(os.path.join(folder, name), "w", encoding="ascii") as file:
+                file.write(text)
+        check = ["ssh-keygen", "-Y", "verify", "-f", "signers", "-I", "signer", "-s", "signature"]
+        result = subprocess.run(
+            [*check, "-n", namespace],
+            input=payload,
+            cwd=folder,
+            env={"PATH": os.environ.get("PATH", os.defpath)},
+            capture_output=True,
+            timeout=30,
+        )
+    return key if result.returncode == 0 else None
+
+
+def _field(blob: bytes) -> bytes:
+    return blob[4 : 4 + int.from_bytes(blob[:4], "big")]
