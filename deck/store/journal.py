@@ -1,0 +1,190 @@
+"""One run's directory. A locked, fsynced append to its journal is the commit point."""
+
+import contextlib
+import fcntl
+import json
+import os
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from deck.core.diagnostics import DeckError, Diagnostic, error
+from deck.core.gates import Content
+from deck.core.journal import JOURNAL_VERSION, Event, Run, apply, fold, parse_event
+from deck.core.times import to_iso
+from deck.store import files
+
+JOURNAL = "events.ndjson"
+SUMMARY = "run.json"
+_LOCK_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class Journal:
+    run: Run
+    data: bytes  # the whole lines that were read
+    problems: tuple[Diagnostic, ...] = ()
+
+
+@dataclass(frozen=True)
+class RunDir:
+    root: Path  # no link is followed below this
+    parts: tuple[str, ...]
+
+    @property
+    def run_id(self) -> str:
+        return self.parts[-1]
+
+    @property
+    def path(self) -> Path:
+        return self.root.joinpath(*self.parts)
+
+    def content(self, *parts: str) -> Content:
+        return Content(self.root, (*self.parts, *parts))
+
+    def read(self) -> Journal:
+        """Raises DeckError. A line that is still being written is left for the next read."""
+        data = files.read(self.root, *self.parts, JOURNAL)
+        if data is None:
+            raise self._gone()
+        return self._parse(data)
+
+    def start(self, *events: Event) -> Run:
+        """Make the directory with its first events, so that no reader sees it half made."""
+        draft = RunDir(self.root, (*self.parts[:-1], f".{self.run_id}"))
+        stamped = [replace(event, at=time.time()) for event in events]
+        data = b"".join(map(_line, stamped))
+        run = fold(self.run_id, stamped)
+        files.replace(self.root, *draft.parts, JOURNAL, data=data)
+        draft._summarise(run, len(data))
+        try:
+            for name in ("evidence", "artifacts"):
+                with files.folder(self.root, *draft.parts, name, create=True):
+                    pass
+            with files.folder(self.root, *self.parts[:-1]) as runs:
+                os.rename(draft.run_id, self.run_id, src_dir_fd=runs, dst_dir_fd=runs)
+                os.fsync(runs)
+        except OSError as cause:
+            raise files.explain(cause, self.path, writing=True) from None
+        return run
+
+    def append(self, *events: Event) -> Run:
+        with self.editing() as edit:
+            edit.add(*events)
+        return edit.run
+
+    @contextlib.contextmanager
+    def editing(self) -> Iterator["Edit"]:
+        """Read, decide and append under one lock. Nothing is written if the block raises."""
+        with self._locked() as held:
+            before = files.read(self.root, *self.parts, JOURNAL) or b""
+            edit = Edit(self._parse(before).run, [])
+            yield edit
+            if not edit.added:
+                return
+            # A writer that died mid-line must not take the next event with it.
+            fresh_line = b"" if before.endswith(b"\n") else b"\n"
+            data = fresh_line + b"".join(map(_line, edit.added))
+            self._write(held, data, len(before))
+            # The summary is only a cache, and readers notice one that lags.
+            with contextlib.suppress(DeckError):
+                self._summarise(edit.run, len(before) + len(data))
+
+    @contextlib.contextmanager
+    def _locked(self) -> Iterator[int]:
+        try:
+            held = files.open_regular(
+                self.root, *self.parts, JOURNAL, flags=os.O_WRONLY | os.O_APPEND
+            )
+        except FileNotFoundError:
+            raise self._gone() from None
+        except OSError as cause:
+            raise files.explain(cause, self.path / JOURNAL, writing=True) from None
+        try:
+            lock(held, self.path / JOURNAL)
+            yield held
+        finally:
+            os.close(held)
+
+    def _write(self, held: int, data: bytes, size_before: int) -> None:
+        try:
+            while data:
+                data = data[os.write(held, data) :]
+            os.fsync(held)
+        except OSError as cause:
+            with contextlib.suppress(OSError):
+                os.ftruncate(held, size_before)
+            raise files.explain(cause, self.path / JOURNAL, writing=True) from None
+
+    def _parse(self, data: bytes) -> Journal:
+        path = self.path / JOURNAL
+        data = data[: data.rfind(b"\n") + 1]
+        try:
+            lines = enumerate(data.split(b"\n"), start=1)
+            events = {number: parse_event(line) for number, line in lines if line.strip()}
+        except ValueError as cause:
+            message = f"This is format version {cause}, and this deck reads {JOURNAL_VERSION}."
+            raise error("newer_version", path, message, "Upgrade deck.") from None
+        run = fold(self.run_id, filter(None, events.values()))
+        if not run.events or run.events[0].type != "run_started":
+            message = "The journal does not begin with a run_started event."
+            raise error("bad_journal", path, message, "Restore it, or remove the run's folder.")
+        bad = [number for number, event in events.items() if event is None]
+        message = "This line is not an event, so it was skipped."
+        problems = [
+            Diagnostic("bad_line", str(path), message, severity="warning", line=number)
+            for number in bad[:1]
+        ]
+        return Journal(run, data, tuple(problems))
+
+    def _summarise(self, run: Run, journal_size: int) -> None:
+        summary = {
+            "version": JOURNAL_VERSION,
+            "runId": run.run_id,
+            "mode": run.mode,
+            "procedure": run.procedure,
+            "repo": run.repo,
+            "task": run.task,
+            "state": run.state,
+            "createdAt": run.created_at and to_iso(run.created_at),
+            "updatedAt": run.updated_at and to_iso(run.updated_at),
+            "archived": run.archived,
+            "branch": run.request and run.request.branch,
+            "target": run.request and run.request.target,
+            "journalSize": journal_size,
+        }
+        files.replace_json(self.root, *self.parts, SUMMARY, value=summary, durable=False)
+
+    def _gone(self) -> DeckError:
+        message = "There is no such run, or its journal was deleted."
+        return error("unknown_run", self.path, message, "`deck status --all` lists the runs.")
+
+
+@dataclass
+class Edit:
+    run: Run
+    added: list[Event]
+
+    def add(self, *events: Event) -> None:
+        for event in events:
+            self.added.append(replace(event, at=time.time()))
+            apply(self.run, self.added[-1])
+
+
+def lock(descriptor: int, path: Path, seconds: float = _LOCK_SECONDS) -> None:
+    """Lock an open file, with a deadline: an agent could hold it for ever."""
+    deadline = time.monotonic() + seconds
+    while True:
+        try:
+            return fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            if time.monotonic() > deadline:
+                message = f"Another process has kept it locked for {seconds:g} seconds."
+                raise error("locked", path, message, "Stop that process, or try again.") from None
+            time.sleep(0.005)
+
+
+def _line(event: Event) -> bytes:
+    head = {"version": JOURNAL_VERSION, "at": to_iso(event.at or 0), "type": event.type}
+    return json.dumps({**head, **event.fields}, separators=(",", ":")).encode() + b"\n"
