@@ -1,0 +1,136 @@
+"""A patch kept in a temporary file, and read back a page at a time."""
+
+import io
+import re
+import tempfile
+import threading
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import IO, NamedTuple
+
+from deck.core.changes import ABSENT, SUBMODULE, FileChange
+from deck.core.patch import (
+    ADDED,
+    FILE,
+    HUNK,
+    REMOVED,
+    PatchLine,
+    Place,
+    parse_patch,
+    whole_characters,
+)
+from deck.git.command import Git
+
+PIECE_BYTES = 4096  # a longer line takes several rows
+_PAGE_BYTES, _FEWEST_ROWS, _MOST_ROWS = 64 << 10, 64, 256
+# Pages are coloured one by one, so they should not start inside a string or a comment.
+_GOOD_START = re.compile(rb"\s*(def|class|func|function|fn|export|import|return) ")
+
+
+class Page(NamedTuple):
+    row: int
+    start: int
+    end: int
+    place: Place
+
+
+@dataclass
+class Hunks:
+    """Where one file's hunks lie in the patch."""
+
+    pages: list[Page] = field(default_factory=list)
+    rows: int = 0
+    added: int = 0
+    removed: int = 0
+    last_number: int = 0
+
+
+class PatchFile:
+    """The hunks of each change, under the number that the caller gave it."""
+
+    def __init__(self, git: Git, changes: Mapping[int, FileChange]) -> None:
+        self._lock = threading.Lock()
+        self._file = tempfile.TemporaryFile(prefix="deck-")  # noqa: SIM115 (closed by close)
+        try:
+            if changes:
+                _write(git, changes, self._file)
+            self.hunks = _index(self._file)
+        except BaseException:
+            self.close()
+            raise
+
+    def read(self, page: Page) -> list[PatchLine]:
+        """Safe from any thread. Gives nothing once the file is closed."""
+        with self._lock:
+            if self._file.closed:
+                return []
+            self._file.seek(page.start)
+            data = self._file.read(page.end - page.start)
+        return list(parse_patch(_pieces(io.BytesIO(data)), page.place))
+
+    def close(self) -> None:
+        with self._lock:
+            self._file.close()
+
+
+def _write(git: Git, changes: Mapping[int, FileChange], file: IO[bytes]) -> None:
+    """Compare two flat trees whose files are named by number.
+
+    So no path needs unquoting or selects an attribute, a rename stays paired as it is listed, and
+    `--text` applies to just these files.
+    """
+    old = {number: (change.old_mode, change.old_blob) for number, change in changes.items()}
+    new = {number: (change.new_mode, change.new_blob) for number, change in changes.items()}
+    trees = [git("mktree", stdin=_listing(side)).text for side in (old, new)]
+    options = ("-p", "--text", "--no-renames", "--no-ext-diff", "--no-textconv")
+    git("diff-tree", *options, *trees, stdout=file)
+
+
+def _listing(side: Mapping[int, tuple[str, str]]) -> bytes:
+    return "".join(
+        f"100644 blob {blob}\t{number}\n"
+        for number, (mode, blob) in side.items()
+        if mode not in (ABSENT, SUBMODULE)
+    ).encode()
+
+
+def _pieces(file: IO[bytes]) -> Iterator[bytes]:
+    while piece := file.readline(PIECE_BYTES):
+        if len(piece) == PIECE_BYTES and not piece.endswith(b"\n"):
+            piece = whole_characters(piece)
+            file.seek(len(piece) - PIECE_BYTES, io.SEEK_CUR)
+        yield piece
+
+
+def _index(file: IO[bytes]) -> dict[int, Hunks]:
+    found: dict[int, Hunks] = {}
+    hunks, end = Hunks(), 0
+    opened: tuple[int, int, Place] | None = None
+
+    def close_page(at: int) -> None:
+        if opened:
+            hunks.pages.append(Page(opened[0], opened[1], at, opened[2]))
+
+    file.seek(0)
+    for line in parse_patch(_pieces(file), Place()):
+        start, end = end, file.tell()
+        if line.kind == FILE and line.data.startswith(b"iff --git "):
+            close_page(start)
+            hunks, opened = found.setdefault(int(line.data.rpartition(b"/")[2]), Hunks()), None
+        elif opened or line.kind == HUNK:
+            if not opened or _page_is_full(hunks.rows - opened[0], start - opened[1], line):
+                close_page(start)
+                opened = (hunks.rows, start, line.place)
+            hunks.rows += 1
+            hunks.last_number = max(line.old, line.new)
+            if not line.continued:
+                hunks.added += line.kind == ADDED
+                hunks.removed += line.kind == REMOVED
+    close_page(end)
+    return found
+
+
+def _page_is_full(rows: int, size: int, coming: PatchLine) -> bool:
+    if rows >= _MOST_ROWS or size >= _PAGE_BYTES:
+        return True
+    return rows >= _FEWEST_ROWS and (coming.kind == HUNK or bool(_GOOD_START.match(coming.data)))

@@ -1,0 +1,128 @@
+import contextlib
+import os
+import random
+
+import pytest
+
+from deck.core.changes import ABSENT, LINK, SUBMODULE
+from deck.core.diagnostics import DeckError
+from deck.git.command import Git
+from deck.git.diff import list_changes, open_diff
+from tests.world import Repo
+
+PROSE = "".join(f"line {number}\n" for number in range(1, 31))
+NOISE = b"\0" + random.Random(1).randbytes(999)
+
+
+@pytest.fixture
+def repo(tmp_path):
+    Repo(tmp_path).git("init", "-q", "--template=", "-b", "main", "repo")
+    return Repo(tmp_path / "repo")
+
+
+def last_commit(repo):
+    """Each change by path, with its lines, as a bare mirror shows them."""
+    mirror = repo.path.parent / "mirror.git"
+    repo.git("clone", "-q", "--bare", ".", mirror)
+    sides = Git(mirror), repo.git("rev-parse", "HEAD~"), repo.git("rev-parse", "HEAD^{tree}")
+    with contextlib.closing(open_diff(*sides)) as diff:
+        assert diff.changes == list_changes(*sides)
+        return {
+            change.path: (
+                change,
+                [line for page in diff.hunks(index).pages for line in diff.patch.read(page)],
+            )
+            for index, change in enumerate(diff.changes)
+        }
+
+
+def edits(lines):
+    return [(line.kind, line.data) for line in lines if line.kind in "+-"]
+
+
+def test_changes_come_in_reading_order_with_numbered_lines(repo):
+    repo.commit({"a.py": PROSE, "tests/test_a.py": "gone\n"})
+    files = {".deck/policy.yaml": "x\n", "setup.py": "x\n", "tests/test_a.py": None}
+    repo.commit({"a.py": PROSE.replace("line 20\n", "new\nnewer\n"), **files})
+    found = last_commit(repo)
+    assert list(found) == [".deck/policy.yaml", "setup.py", "tests/test_a.py", "a.py"]
+    change, lines = found["a.py"]
+    assert (change.added, change.removed) == (2, 1)
+    assert [(line.kind, line.old, line.new) for line in lines[3:8]] == [
+        (" ", 19, 19),
+        ("-", 20, 20),
+        ("+", 21, 20),
+        ("+", 21, 21),
+        (" ", 21, 22),
+    ]
+    assert found["tests/test_a.py"][0].new_mode == ABSENT
+
+
+def test_renames_modes_links_and_binaries_are_listed_for_what_they_are(repo):
+    repo.commit({"old": PROSE, "run": "go\n", "swap": "text\n", "logo": NOISE})
+    (repo.path / "run").chmod(0o755)
+    (repo.path / "swap").unlink()
+    (repo.path / "swap").symlink_to("../elsewhere")
+    repo.commit({"old": None, "new": PROSE + "more\n", "logo": NOISE * 2, "empty": ""})
+    found = last_commit(repo)
+    assert (found["new"][0].old_path, edits(found["new"][1])) == ("old", [("+", b"more")])
+    assert (found["run"][0].new_mode, found["run"][1]) == ("100755", [])
+    assert found["swap"][0].new_mode == LINK
+    assert edits(found["swap"][1]) == [("-", b"text"), ("+", b"../elsewhere")]
+    assert (found["logo"][0].added, found["logo"][1]) == (None, [])
+    assert (found["empty"][0].added, found["empty"][1]) == (0, [])
+
+
+def test_attributes_and_gitmodules_hide_nothing(repo):
+    modules = '[submodule "lib"]\n\tpath = lib\n\turl = ./lib\n\tignore = all\n'
+    first = repo.commit({".gitattributes": "* -diff binary\n", ".gitmodules": modules, "a": "1\n"})
+    (repo.path / "a").write_text("2\n")
+    repo.git("update-index", "--add", "--cacheinfo", f"{SUBMODULE},{first},lib", "a")
+    repo.git("commit", "-qm", "Hide")
+    found = last_commit(repo)
+    assert edits(found["a"][1]) == [("-", b"1"), ("+", b"2")]
+    assert (found["lib"][0].new_mode, found["lib"][0].new_blob) == (SUBMODULE, first)
+
+
+def test_a_stray_nul_byte_does_not_hide_source(repo):
+    repo.commit({"b.js": PROSE})
+    repo.commit({"a.bin": NOISE, "b.js": PROSE + "// \0\nsteal()\n", "c.bin": NOISE[:500]})
+    found = last_commit(repo)
+    assert [change.added for change, _ in found.values()] == [None, 2, None]
+    assert edits(found["b.js"][1]) == [("+", b"// \0"), ("+", b"steal()")]
+
+
+def test_any_path_and_content_that_looks_like_a_patch_stay_apart(repo):
+    names = ["--output=x", ":(glob)*", 'a\nb\t"c"', "1\t2\t", "é [b]", "\x1b[2J"]
+    disguise = "diff --git a/0 b/0\n@@ -1 +1 @@\n-- a/0\n"
+    repo.commit({})
+    repo.commit(dict.fromkeys(names, disguise))
+    found = last_commit(repo)
+    assert sorted(found) == sorted(names)
+    for _, lines in found.values():
+        assert edits(lines) == [("+", line) for line in disguise.encode().splitlines()]
+
+
+def test_a_path_that_is_not_utf8_keeps_its_bytes(repo):
+    repo.commit({})
+    blob = repo.git("hash-object", "-w", "--stdin", input="x\n")
+    repo.git("update-index", "--add", "--cacheinfo", "100644", blob, b"caf\xe9")
+    repo.git("commit", "-qm", "Add")
+    assert [os.fsencode(path) for path in last_commit(repo)] == [b"caf\xe9"]
+
+
+def test_a_very_long_line_comes_in_pieces_that_lose_nothing(repo):
+    text = "é漢x" * 50_000
+    repo.commit({})
+    repo.commit({"a": f"{text}\nlast\n"})
+    _, *pieces, last = last_commit(repo)["a"][1]
+    assert "".join(piece.data.decode() for piece in pieces) == text
+    assert {piece.new for piece in pieces} == {1}
+    assert (last.new, last.data) == (2, b"last")
+
+
+def test_a_base_named_like_an_option_is_an_error(repo, tmp_path):
+    head = repo.commit({"a": "1\n"})
+    with pytest.raises(DeckError, match="git_failed"):
+        list_changes(Git(repo.path / ".git"), f"--output={tmp_path}/out", head)
+    assert not (tmp_path / "out").exists()
