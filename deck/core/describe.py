@@ -1,0 +1,58 @@
+"""A run as its own journal tells it. `assess` then corrects whatever must be checked."""
+
+from deck.core.journal import Event, Run
+from deck.core.runs import Detail, Moment, Need, Summary, WaitingOn
+
+STOPPED_STATES = frozenset({"aborted", "cancelled", "failed"})
+# Only the forge can say "merged".
+UNCONFIRMED = "unconfirmed"
+
+
+def summarise(run: Run, source: str, *, view_only: bool) -> Summary:
+    state = UNCONFIRMED if run.state == "merged" else run.state
+    need: Need = "stopped" if state in STOPPED_STATES else "done" if run.finished else "working"
+    waiting_on: WaitingOn | None = None if run.finished else "agent"
+    return Summary(
+        source=source,
+        run_id=run.run_id,
+        state=state,
+        waiting_on=waiting_on,
+        need=need,
+        repo=run.repo,
+        task=run.task,
+        mode=run.mode,
+        procedure=run.procedure,
+        note="not checked on the forge" if state == UNCONFIRMED else state,
+        created_at=run.created_at,
+        updated_at=run.updated_at,
+        archived=run.archived,
+        view_only=view_only,
+        is_request=run.request is not None,
+    )
+
+
+def describe(run: Run, summary: Summary) -> Detail:
+    timeline = tuple(Moment(event.at, event.type, _told(event)) for event in run.events)
+    return Detail(summary, feedback=tuple(run.feedback), timeline=timeline)
+
+
+def _told(event: Event) -> str:
+    """Worded as an account, since an agent can write any event."""
+
+    def field(name: str, width: int = 500) -> str:
+        return str(event.fields.get(name) or "?")[:width]
+
+    match event.type:
+        case "run_started":
+            return f"started {field('procedure')} as {field('mode')}"
+        case "merge_requested":
+            return f"asked to merge {field('branch')} {field('head', 7)} into {field('target')}"
+        case "claimed":
+            return f"claimed {field('gate')}: {field('status')}"
+        case "gate_finished":
+            return f"reported {field('gate')}: {field('status')} (attempt {field('attempt')})"
+        case "sent_back":
+            return f"sent back: {field('message')}"
+        case "state_changed":
+            return f"recorded the state as {field('to')}"
+    return " ".join(f"{name}={field(name, 80)}" for name in list(event.fields)[:8])
