@@ -1,0 +1,60 @@
+"""What this user's deck first saw of a project's forge, and how far it has audited since."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field, fields
+from pathlib import Path
+
+from deck.core.diagnostics import error
+from deck.paths import state_dir
+from deck.store import files
+from deck.store.state import StateFile
+
+
+@dataclass
+class Pin:
+    forge: str
+    root: str
+    trusted: str  # the newest root commit whose policy no open alarm puts in doubt
+    anchors: dict[str, str] = field(default_factory=dict)  # by branch
+    tips: dict[str, str] = field(default_factory=dict)  # by branch: the last one audited
+    refs: dict[str, str] = field(default_factory=dict)  # the last listing, for when it is offline
+    cleared: list[dict[str, str]] = field(default_factory=list)  # acknowledged rewrites and moves
+
+
+def pin_file(subject: str) -> StateFile:
+    """`subject` is a workspace's git common dir."""
+    return StateFile("pins", subject)
+
+
+@contextlib.contextmanager
+def holding_pin(subject: str) -> Iterator[None]:
+    """Two decks that audit at once must not record their tips out of order."""
+    from filelock import FileLock
+
+    with FileLock(pin_file(subject).path.with_suffix(".lock")):
+        yield
+
+
+def load_pin(subject: str) -> Pin | None:
+    file = pin_file(subject)
+    if not (record := file.read()):
+        return None
+    try:
+        return Pin(**{each.name: record[each.name] for each in fields(Pin)})
+    except KeyError as cause:
+        advice = "Remove the file to trust the forge as it is now."
+        raise error("missing_key", file.path, f"{cause} is missing.", advice) from None
+
+
+def save_pin(subject: str, pin: Pin) -> None:
+    with pin_file(subject).editing() as record:
+        record.update(asdict(pin))
+
+
+def forget_forge(address: str) -> None:
+    """Drop this user's pins of a forge whose anchor they have just set."""
+    folder = state_dir("pins")
+    for name in files.names(folder):
+        if name.endswith(".json") and (files.read_json(folder, name) or {}).get("forge") == address:
+            Path(folder, name).unlink(missing_ok=True)

@@ -1,0 +1,96 @@
+"""The user's private bare copy of a project. No agent's config, hook or attribute reaches it."""
+
+import os
+from collections.abc import Iterable
+from functools import lru_cache
+from pathlib import Path
+
+from deck.core.diagnostics import error
+from deck.core.digests import digest
+from deck.git.command import Git
+from deck.git.remote import Remote
+from deck.paths import state_dir
+
+# Written only after git has checked that the object arrived with all that it points to.
+_FETCHED = "refs/fetched"
+_FETCH_SECONDS = 1800
+
+
+class Mirror:
+    def __init__(self, subject: str) -> None:
+        self.path = state_dir("mirrors") / f"{digest(subject)[:24]}.git"
+        self.git = Git(self.path)
+        self.merge = lru_cache(maxsize=1024)(self._merge)
+        self.read_file = lru_cache(maxsize=256)(self._read_file)
+        self.is_ancestor = lru_cache(maxsize=4096)(self._is_ancestor)
+
+    def has(self, name: str) -> bool:
+        return (self.path / _FETCHED / name).exists()
+
+    def fetch(self, remote: Remote, objects: Iterable[str]) -> None:
+        """Fetch by hash, so that no name is looked up twice. Raises DeckError."""
+        from filelock import FileLock
+
+        missing = sorted(name for name in set(objects) if not self.has(name))
+        if not missing:
+            return
+        with FileLock(f"{self.path}.lock"):
+            self._create("sha256" if len(missing[0]) == 64 else "sha1")
+            options = ("--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
+            wanted = "".join(f"+{name}:{_FETCHED}/{name}\n" for name in missing).encode()
+            result = Git(self.path, remote.env()).attempt(
+                "fetch",
+                *options,
+                "--stdin",
+                "--",
+                remote.address,
+                stdin=wanted,
+                timeout=_FETCH_SECONDS,
+            )
+        if not all(map(self.has, missing)):
+            message = f"Its commits cannot be fetched: {result.complaint.removesuffix('.')}."
+            advice = "If it is a shallow or partial clone, fetch its whole history."
+            raise error("unreachable", remote.address, message, advice)
+
+    def tree_of(self, commit: str) -> str:
+        return self.git("rev-parse", "--verify", f"{commit}^{{tree}}").text
+
+    def subject_of(self, commit: str) -> str:
+        return (
+            self.git("log", "-1", "--format=%s", commit, "--").out.decode(errors="replace").strip()
+        )
+
+    def first_parents(self, tip: str, *options: str) -> list[str]:
+        """Newest first."""
+        return self.git("rev-list", "--first-parent", tip, *options).text.split()
+
+    def _is_ancestor(self, older: str, newer: str) -> bool:
+        return self.git.attempt("merge-base", "--is-ancestor", older, newer).code == 0
+
+    def _merge(self, base: str, head: str) -> tuple[str | None, tuple[str, ...]]:
+        """The merged tree, or None and the files in conflict (none if histories are unrelated)."""
+        options = ("--write-tree", "--name-only", "--no-messages", "-z")
+        result = self.git.attempt("merge-tree", *options, base, head)
+        tree, *paths = result.text.rstrip("\0").split("\0")
+        if result.code == 0:
+            return tree, ()
+        if result.code == 1 and tree:
+            return None, tuple(dict.fromkeys(paths)) or ("(a renamed folder)",)
+        if "unrelated histories" in result.err:
+            return None, ()
+        raise error("git_failed", self.path, f"git merge-tree failed: {result.complaint}")
+
+    def _read_file(self, treeish: str, path: str, limit: int = 2 << 20) -> bytes | None:
+        """A regular file's bytes. None for anything else, or for one over the limit."""
+        entry = self.git("ls-tree", "-z", "--long", treeish, "--", path).text.split()
+        if len(entry) < 4 or not entry[0].startswith("100") or int(entry[3]) > limit:
+            return None
+        return self.git("cat-file", "blob", entry[2]).out
+
+    def _create(self, object_format: str) -> None:
+        if self.path.is_dir():
+            return
+        draft = Path(f"{self.path}.new")
+        options = ("--quiet", "--bare", "--template=", f"--object-format={object_format}")
+        Git(None)("init", *options, "--initial-branch=unborn", str(draft))
+        os.rename(draft, self.path)

@@ -1,0 +1,109 @@
+"""A repository that deck reads from or pushes to, named by a path or an address."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import unquote
+
+from deck.core.diagnostics import error
+from deck.git.command import Git, network_env, scrubbed_env
+
+HEADS = "refs/heads/"
+_URL = re.compile(r"(ssh|https?|git)://(?!-)[^\s/]+(/[^\x00-\x1f\x7f]*)?")
+_SCP = re.compile(r"(?!-)([^\s/@:]+@)?(?!-)([^\s/@:]+|\[[0-9a-fA-F:]+\]):(?![-:]|//)[^\x00-\x1f]+")
+_REF_LINE = re.compile(r"([0-9a-f]{40}|[0-9a-f]{64})\t(.+)")
+
+
+@dataclass(frozen=True)
+class Listing:
+    refs: dict[str, str]  # full name -> object
+    default_branch: str | None = None
+
+    def tip(self, branch: str) -> str | None:
+        return self.refs.get(HEADS + branch)
+
+
+@dataclass(frozen=True)
+class Remote:
+    address: str  # an absolute path or a URL, so never an option; holds no password
+
+    @property
+    def path(self) -> Path | None:
+        return Path(self.address) if self.address.startswith("/") else None
+
+    def env(self) -> dict[str, str]:
+        """For reading. The user's own config may vouch for another user's folder."""
+        if self.path is None:
+            return network_env()
+        return {name: value for name, value in scrubbed_env().items() if "GIT_CONFIG" not in name}
+
+    def list_refs(self, timeout: float = 30) -> Listing:
+        """Raises DeckError."""
+        wanted = ("HEAD", f"{HEADS}*", "refs/deck/*")
+        git = Git(None, self.env())
+        result = git.attempt("ls-remote", "--symref", "--", self.address, *wanted, timeout=timeout)
+        if result.code != 0:
+            advice = "Check that `git ls-remote` reaches it without asking for anything."
+            message = f"It cannot be read: {result.complaint.removesuffix('.')}."
+            raise error("unreachable", self.address, message, advice)
+        default = re.match(rf"ref: {HEADS}(.+)\tHEAD\n", result.text)
+        lines = filter(None, map(_REF_LINE.fullmatch, result.text.split("\n")))
+        return Listing({line[2]: line[1] for line in lines}, default[1] if default else None)
+
+    def stamp(self) -> object:
+        """Changes whenever a local repository's refs or config do. None for another host's."""
+        if self.path is None:
+            return None
+        places = [self.path / name for name in ("config", "packed-refs", "reftable")]
+        for top in ("refs/heads", "refs/deck"):
+            for folder, _, names in os.walk(self.path / top):
+                places += [Path(folder, name) for name in names]
+        return [(place, _identity(place)) for place in places]
+
+
+def parse_remote(url: str, relative_to: Path) -> Remote:
+    """An agent can write an origin, so only plain paths and known transports pass."""
+    url = re.sub(r"^(git\+ssh|ssh\+git)://", "ssh://", url)
+    url = re.sub(r"^(https?://)[^/]*@", r"\1", url)
+    if _URL.fullmatch(url) or (_SCP.fullmatch(url) and not url.startswith("file:")):
+        return Remote(url)
+    if url.startswith("file://"):
+        url = unquote(url.removeprefix("file://").removeprefix("localhost"))
+    elif ":" in url.partition("/")[0]:
+        url = ""
+    if not url or re.search(r"[\x00-\x1f\x7f]", url):
+        advice = "Set origin to a path, or to an ssh or https address."
+        raise error("bad_origin", relative_to, "deck cannot use this origin.", advice)
+    path = (relative_to / os.path.expanduser(url)).resolve()
+    guesses = (path / ".git", path, Path(f"{path}.git"))  # git's own order
+    return Remote(str(next((each for each in guesses if os.path.isfile(each / "HEAD")), path)))
+
+
+def origin_of(common_dir: Path) -> Remote:
+    """A workspace's origin, or the repository itself when it has none."""
+    config = str(common_dir / "config")
+    found = Git(None).attempt(
+        "config",
+        "--file",
+        config,
+        "--no-includes",
+        "-z",
+        "--get-all",
+        "remote.origin.url",
+        timeout=10,
+    )
+    if found.code == 1:
+        return Remote(str(common_dir))
+    if found.code != 0:
+        raise error("unreadable", config, f"It cannot be read: {found.complaint}.", "Mend it.")
+    top = common_dir.parent if common_dir.name == ".git" else common_dir
+    return parse_remote(found.text.partition("\0")[0], top)
+
+
+def _identity(path: Path) -> tuple[int, int] | None:
+    try:
+        found = path.lstat()
+    except OSError:
+        return None
+    return found.st_ino, found.st_mtime_ns
