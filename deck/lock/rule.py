@@ -1,0 +1,100 @@
+"""What makes a commit an approval. The hook and the audit both ask here, so they cannot disagree.
+
+The keys that count always come from a policy that was on the root branch before the commit.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+from deck.lock.approval import Approval, parse_approval
+from deck.lock.history import Commit, History
+from deck.lock.rules import POLICY_PATH, Rules, read_rules
+from deck.lock.signature import signer
+
+NAMESPACE = "git"
+
+_read_rules = lru_cache(maxsize=16)(read_rules)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    approved: bool
+    reviewer: str | None = None
+    reason: str | None = None  # a clause, such as "it is not signed"; may hold foreign text
+    approval: Approval | None = None  # like `reviewer`, only when approved
+
+
+def judge(
+    history: History,
+    commit: str,
+    *,
+    target: str,
+    root: str,
+    root_tip: str,
+    lock_id: str | None = None,
+    current: bool = False,
+) -> Verdict:
+    """Whether `commit` is an approval for the branch `target`.
+
+    `current` demands that it was signed under the policy now in force, and `lock_id` that it was
+    signed for this forge. When git or ssh-keygen cannot be run there is no verdict: HistoryError,
+    OSError or subprocess.SubprocessError is raised.
+    """
+    try:
+        found = history.commit(commit)
+        if found.signature is None:
+            raise ValueError("it is not signed")
+        approval = parse_approval(found.message)
+        _check_trailers(found, approval, target, lock_id)
+        if target != root:
+            _check_policy_commit(history, approval.policy, root, root_tip, current)
+        elif approval.policy != found.parents[0]:
+            raise ValueError("its Deck-Policy is not its first parent")
+        rules = rules_at(history, approval.policy, "the policy that governs it")
+        key = signer(found.payload, found.signature, NAMESPACE)
+        if key is None:
+            raise ValueError("its signature is not a valid SSH signature")
+        reviewer = rules.reviewer_with(key)
+        if reviewer is None:
+            raise ValueError("it is signed by a key that the policy does not list as a reviewer's")
+        if target == root:
+            left = rules_at(history, commit, "the policy that it leaves")
+            if left.protected[0] != root:
+                raise ValueError(f"the policy that it leaves does not list {root} first")
+    except ValueError as cause:
+        return Verdict(False, reason=str(cause))
+    return Verdict(True, reviewer, approval=approval)
+
+
+def rules_at(history: History, commit: str, called: str) -> Rules:
+    """Raises ValueError with a clause about the policy, which it names as `called`."""
+    policy = history.policy(commit)
+    if policy is None:
+        raise ValueError(f"{called} is missing (no file at {POLICY_PATH})")
+    try:
+        return _read_rules(policy)
+    except ValueError as cause:
+        raise ValueError(f"{called} is not valid ({str(cause).rstrip('.')})") from None
+
+
+def _check_trailers(commit: Commit, approval: Approval, target: str, lock_id: str | None) -> None:
+    if approval.target != f"refs/heads/{target}":
+        raise ValueError(f"it was signed for {approval.target}, not for refs/heads/{target}")
+    if lock_id is not None and approval.lock != lock_id:
+        raise ValueError("it was not signed for this forge: its Deck-Lock differs")
+    if len(commit.parents) not in (1, 2):
+        raise ValueError("it is neither a merge of one branch nor a squash")
+    if commit.parents[1:] not in ((), (approval.head,)):
+        raise ValueError("its second parent is not its Deck-Head")
+
+
+def _check_policy_commit(
+    history: History, policy: str, root: str, root_tip: str, current: bool
+) -> None:
+    if not history.leads_to(policy, root_tip):
+        raise ValueError(f"its Deck-Policy was never the tip of {root}")
+    # Otherwise a removed reviewer could name an old policy that still lists them.
+    if current and history.policy(policy) != history.policy(root_tip):
+        raise ValueError(f"the policy on {root} has changed since it was signed")

@@ -1,0 +1,19 @@
+"""Approvals made by hand with stock git, so that the lock is tested apart from the button."""
+
+from dataclasses import replace
+
+from deck.lock.approval import Approval
+
+
+def approve(world, head, *, base=None, key=None, parents=None, message=None, **trailers):
+    """Sign a merge of `head` onto `base` (main on the forge) in the workspace. Nothing moves."""
+    tip = world.forge.tip()
+    base = base or tip
+    good = Approval(str(world.forge.path), "refs/heads/main", head, tip, "run-1", "sha256:0")
+    message = message or f"Merge\n\n{replace(good, **trailers).trailers()}"
+    tree = world.workspace.git("merge-tree", "--write-tree", base, head)
+    signing = ["-c", "gpg.format=ssh", "-c", f"user.signingKey={(key or world.key).path}"]
+    links = [
+        word for each in ([base, head] if parents is None else parents) for word in ("-p", each)
+    ]
+    return world.workspace.git(*signing, "commit-tree", "-S", *links, tree, input=message)
