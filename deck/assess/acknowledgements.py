@@ -1,0 +1,71 @@
+"""A reviewer's signed word that they have seen an alarm.
+
+Each is a blob under `refs/deck/acknowledgements/`, in the mirror and on the forge, so that one
+signature clears the alarm on every deck.
+"""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from deck.core.board import Alarm
+from deck.core.digests import canonical, digest
+from deck.core.times import to_iso
+from deck.git.mirror import Mirror
+from deck.git.remote import Listing
+from deck.lock.signature import signer
+
+NAMESPACE = "deck-acknowledgement"
+REFS = "refs/deck/acknowledgements/"
+_VERSION = 1
+_MAX_BYTES = 16 << 10
+
+
+@dataclass(frozen=True)
+class Acknowledgement:
+    id: str  # of what was signed, since anyone can re-wrap that in another blob
+    code: str
+    branch: str
+    subject: str
+    key: str  # whose signature holds; whether that is a reviewer is for the audit to say
+
+
+def statement(alarm: Alarm, now: float) -> bytes:
+    """What the reviewer signs."""
+    said = {"code": alarm.code, "branch": alarm.branch, "subject": alarm.subject}
+    return canonical({"version": _VERSION, "at": to_iso(now), **said})
+
+
+def envelope(signed: bytes, signature: str) -> bytes:
+    return canonical({"statement": signed.decode(), "signature": signature})
+
+
+def listed(listing: Listing) -> list[str]:
+    return [blob for ref, blob in listing.refs.items() if ref.startswith(REFS)]
+
+
+def kept(mirror: Mirror) -> list[str]:
+    """Those that this user made, whether or not the forge took them."""
+    folder = mirror.path / REFS
+    return sorted(each.name for each in folder.iterdir()) if folder.is_dir() else []
+
+
+def read_acknowledgements(mirror: Mirror, blobs: Iterable[str]) -> list[Acknowledgement]:
+    """Anyone who can push can add a blob, so one that does not hold up is passed over."""
+    return [found for blob in sorted(set(blobs)) if (found := _read(mirror, blob))]
+
+
+def _read(mirror: Mirror, blob: str) -> Acknowledgement | None:
+    size = mirror.git.attempt("cat-file", "-s", blob)
+    if size.code != 0 or int(size.text) > _MAX_BYTES:
+        return None
+    try:
+        outer = json.loads(mirror.git.attempt("cat-file", "blob", blob).out)
+        said = json.loads(outer["statement"])
+        key = signer(outer["statement"].encode(), outer["signature"], NAMESPACE)
+        if key is None or said["version"] != _VERSION:
+            return None
+        code, branch, subject = (str(said[name]) for name in ("code", "branch", "subject"))
+        return Acknowledgement(digest(said), code, branch, subject, key)
+    except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
+        return None

@@ -1,0 +1,103 @@
+"""First contact with a forge: which branch is its root, and where approvals begin."""
+
+import json
+import re
+
+from deck.assess.pins import Pin
+from deck.core.diagnostics import DeckError, error
+from deck.core.policy import Policy, parse_policy
+from deck.git.mirror import Mirror
+from deck.git.remote import Listing, Remote
+from deck.lock.rules import POLICY_PATH, Rules, read_rules
+
+LOCK_REF = "refs/deck/lock"
+_ANCHORS = "refs/deck/anchors/"
+_USUAL_ROOTS = ("main", "master", "trunk")
+
+
+def rules_at(mirror: Mirror, commit: str) -> Rules | None:
+    try:
+        return read_rules(mirror.read_file(commit, POLICY_PATH) or b"")
+    except ValueError:
+        return None
+
+
+def policy_at(mirror: Mirror, treeish: str, called: str) -> Policy:
+    """Raises DeckError, whose diagnostics name the file as `called:.deck/policy.yaml`."""
+    place = f"{called}:{POLICY_PATH}"
+    data = mirror.read_file(treeish, POLICY_PATH)
+    if data is None:
+        raise error("policy_missing", place, "The policy is missing.", "Restore it.")
+    return parse_policy(data, place)
+
+
+def on_chain(mirror: Mirror, older: str, tip: str) -> bool:
+    """Whether `older` is `tip`, or on its first-parent history."""
+    if older == tip:
+        return True
+    span = mirror.git.attempt("rev-list", "--first-parent", "--parents", tip, f"^{older}")
+    return any(line.split()[1:2] == [older] for line in span.text.split("\n"))
+
+
+def lock_record(mirror: Mirror, remote: Remote, listing: Listing) -> dict[str, str]:
+    """What `deck protect` published: the forge's `id` and `root`. Empty if it never ran."""
+    if (blob := listing.refs.get(LOCK_REF)) is None:
+        return {}
+    try:
+        mirror.fetch(remote, [blob])
+        record = json.loads(mirror.git("cat-file", "blob", blob).out)
+        valid = re.fullmatch(r"[0-9a-f]{8,64}", record["id"])
+        return {"id": record["id"], "root": str(record["root"])} if valid else {}
+    except (DeckError, ValueError, TypeError, KeyError, RecursionError):
+        return {}
+
+
+def first_pin(mirror: Mirror, remote: Remote, listing: Listing, hints: list[str]) -> Pin | None:
+    """None if no policy is on the forge. `hints` are branches to try before the usual names."""
+    published = lock_record(mirror, remote, listing).get("root")
+    for branch in dict.fromkeys(filter(None, (published, *hints[:1], *_USUAL_ROOTS, *hints[1:]))):
+        if not (tip := listing.tip(branch)):
+            continue
+        mirror.fetch(remote, [tip])
+        if mirror.read_file(tip, POLICY_PATH) is None and branch != published:
+            continue
+        anchor = _published_anchor(mirror, remote, listing, branch)
+        if anchor is None or rules_at(mirror, anchor) is None:
+            anchor = _adding_commit(mirror, tip, branch)
+        if anchor is not None:
+            return Pin(remote.address, branch, anchor, {branch: anchor}, {branch: anchor})
+        named = policy_at(mirror, tip, branch).root
+        if named not in hints:
+            return first_pin(mirror, remote, listing, [*hints, named])
+    return None
+
+
+def branch_anchor(
+    mirror: Mirror, remote: Remote, listing: Listing, branch: str, root_tip: str
+) -> str:
+    """For a protected branch other than the root: its last commit from before it was protected."""
+    if published := _published_anchor(mirror, remote, listing, branch):
+        return published
+    protecting = _adding_commit(mirror, root_tip, branch, first=False) or root_tip
+    since = int(mirror.git("log", "-1", "--format=%ct", protecting, "--").text or 0)
+    chain = mirror.first_parents(listing.tip(branch) or root_tip)
+    own = mirror.git("rev-list", "--first-parent", "--timestamp", chain[0], f"^{root_tip}")
+    times = {line.split()[1]: int(line.split()[0]) for line in own.text.split("\n") if line}
+    return next((commit for commit in chain if times.get(commit, 0) <= since), chain[-1])
+
+
+def _published_anchor(mirror: Mirror, remote: Remote, listing: Listing, branch: str) -> str | None:
+    if anchor := listing.refs.get(_ANCHORS + branch):
+        mirror.fetch(remote, [anchor])
+        if mirror.git("cat-file", "-t", anchor).text == "commit":
+            return anchor
+    return None
+
+
+def _adding_commit(mirror: Mirror, tip: str, branch: str, *, first: bool = True) -> str | None:
+    """The oldest commit with a usable policy that protects `branch`, as its root if `first`."""
+    for commit in reversed(mirror.first_parents(tip, "--", POLICY_PATH)):
+        rules = rules_at(mirror, commit)
+        if rules and branch in (rules.protected[:1] if first else rules.protected):
+            return commit
+    return None

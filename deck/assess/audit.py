@@ -1,0 +1,174 @@
+"""Walks each protected branch from its anchor, and raises an alarm for what nobody approved.
+
+A policy that arrived unapproved is trusted for nothing until a reviewer from before it says so.
+Otherwise an agent could list its own key, and then approve and acknowledge its own commits.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from deck.assess.acknowledgements import Acknowledgement
+from deck.assess.anchors import on_chain, rules_at
+from deck.assess.pins import Pin
+from deck.assess.verdicts import Entry, Verdicts
+from deck.core.board import Alarm
+from deck.git.mirror import Mirror
+from deck.git.remote import Listing
+from deck.lock.rules import POLICY_PATH, Rules
+
+_DELETED = "deleted"
+
+
+@dataclass(frozen=True)
+class Audit:
+    entries: tuple[Entry, ...]  # the root first; oldest first within a branch
+    alarms: tuple[Alarm, ...]  # those that nobody has acknowledged
+    cleared: tuple[dict[str, str], ...]  # acknowledged rewrites and moves of the forge
+    trusted: Rules  # whose acknowledgement counts now
+
+    @cached_property
+    def by_run(self) -> dict[str, Entry]:
+        return {entry.run: entry for entry in self.entries if entry.approved and entry.run}
+
+
+class Auditor:
+    """One audit. It moves `pin` forward as far as the forge's history allows."""
+
+    def __init__(
+        self, source: str, mirror: Mirror, pin: Pin, acknowledgements: list[Acknowledgement]
+    ) -> None:
+        self._source, self._mirror, self._pin = source, mirror, pin
+        self._acknowledgements = acknowledgements
+        self._alarms: list[Alarm] = []
+        self._doubted: set[str] = set()  # root commits whose policy is not trusted
+        self._trusted = rules_at(mirror, pin.trusted) or Rules((pin.root,), {})
+
+    def follow(self, origin: str) -> None:
+        """Move the pin to another forge, if a reviewer has agreed to that."""
+        if origin == self._pin.forge:
+            return
+        message = f"origin is now {origin}, but this deck first saw the forge at {self._pin.forge}."
+        subject = f"{self._pin.forge} -> {origin}"
+        alarm = Alarm(self._source, "forge_changed", self._pin.root, subject, message)
+        if self._clear(alarm, lambda said: said == subject):
+            self._pin.forge = origin
+
+    def audit(self, listing: Listing, anchor_for: Callable[[str], str], *, fresh: bool) -> Audit:
+        pin = self._pin
+        root_tip = listing.tip(pin.root) or pin.tips.get(pin.root, pin.trusted)
+        verdicts = Verdicts(self._mirror, pin.root, root_tip, fresh=fresh)
+        intact = self._advance(pin.root, listing.tip(pin.root))
+        entries, trusted = self._walk_root(root_tip, verdicts)
+        if intact and (rules := rules_at(self._mirror, trusted)):
+            pin.trusted, self._trusted = trusted, rules
+        others = [branch for branch in self._trusted.protected if branch != pin.root]
+        for branch in others:
+            if (tip := listing.tip(branch)) and branch not in pin.anchors:
+                pin.anchors[branch] = pin.tips[branch] = anchor_for(branch)
+            self._advance(branch, tip)
+            if tip:
+                commits = self._since(tip, pin.anchors[branch], root_tip)
+                entries += [self._entry(verdicts, each, branch, self._trusted) for each in commits]
+        for branch in pin.anchors.keys() - {pin.root, *others}:
+            del pin.anchors[branch]
+            pin.tips.pop(branch, None)
+        verdicts.keep()
+        entries = [self._raise_if_unapproved(entry) for entry in entries]
+        return Audit(tuple(entries), tuple(self._alarms), tuple(pin.cleared), self._trusted)
+
+    def _advance(self, branch: str, tip: str | None) -> bool:
+        """Record `tip` as audited, unless the last one has dropped out of its history."""
+        last = self._pin.tips.get(branch)
+        if last is None or (tip and on_chain(self._mirror, last, tip)):
+            self._pin.tips.update({branch: tip} if tip else {})
+            return True
+        what = "was deleted" if tip is None else f"was rewritten and is now at {tip[:7]}"
+        message = f"{branch} {what}. This deck last saw it at {last[:7]}."
+        subject = f"{last}..{tip or _DELETED}"
+
+        def covers(said: str) -> bool:
+            old, _, new = said.partition("..")
+            if tip is None or new == _DELETED or not new.isalnum():
+                return said == subject
+            return old == last and on_chain(self._mirror, new, tip)
+
+        alarm = Alarm(self._source, "history_rewritten", branch, subject, message)
+        if not (accepted := self._clear(alarm, covers)):
+            return False
+        if tip is None:
+            del self._pin.tips[branch]
+            return True
+        self._pin.tips[branch] = tip
+        if not on_chain(self._mirror, self._pin.anchors[branch], tip):
+            self._pin.anchors[branch] = accepted.subject.partition("..")[2]
+        return True
+
+    def _walk_root(self, tip: str, verdicts: Verdicts) -> tuple[list[Entry], str]:
+        """The root's entries, and the newest commit whose policy can be trusted."""
+        trusted = anchor = self._pin.anchors[self._pin.root]
+        rules = rules_at(self._mirror, anchor) or self._trusted
+        changing = set(self._mirror.first_parents(tip, f"^{anchor}", "--", POLICY_PATH))
+        entries, in_doubt, latest = [], False, anchor
+        for commit in self._since(tip, anchor):
+            entry = self._entry(verdicts, commit, self._pin.root, rules)
+            if commit in changing:
+                latest = commit
+                if not entry.approved and entry.acknowledged_by is None:
+                    message = f"{commit[:7]} changed the policy unapproved: {entry.reason}."
+                    alarm = Alarm(self._source, "policy_changed", entry.branch, commit, message)
+                    self._alarms.append(alarm)
+                    in_doubt = True
+            if in_doubt:
+                self._doubted.add(commit)
+            elif latest == commit and (newer := rules_at(self._mirror, commit)):
+                trusted, rules = commit, newer
+            entries.append(entry)
+        return entries, trusted
+
+    def _entry(self, verdicts: Verdicts, commit: str, branch: str, rules: Rules) -> Entry:
+        entry = verdicts.on(commit, branch)
+        if entry.policy in self._doubted and rules.reviewer_with(entry.key or "") is None:
+            reason = "its signer was listed by a change to the policy that nobody approved"
+            entry = Entry(commit, branch, approved=False, reason=reason)
+        return entry if entry.approved else self._with_acknowledgement(entry, rules)
+
+    def _raise_if_unapproved(self, entry: Entry) -> Entry:
+        if entry.approved or entry.acknowledged_by:
+            return entry
+        if any(alarm.subject == entry.commit for alarm in self._alarms):
+            return entry
+        # A reviewer who joined later may also clear a commit that left the policy alone.
+        entry = self._with_acknowledgement(entry, self._trusted)
+        if entry.acknowledged_by is None:
+            message = f"{entry.commit[:7]} reached {entry.branch} unapproved: {entry.reason}."
+            alarm = Alarm(self._source, "unapproved_commit", entry.branch, entry.commit, message)
+            self._alarms.append(alarm)
+        return entry
+
+    def _with_acknowledgement(self, entry: Entry, rules: Rules) -> Entry:
+        signed = [
+            rules.reviewer_with(each.key)
+            for each in self._acknowledgements
+            if (each.branch, each.subject) == (entry.branch, entry.commit)
+        ]
+        return replace(entry, acknowledged_by=next(filter(None, signed), None))
+
+    def _clear(self, alarm: Alarm, covers: Callable[[str], bool]) -> Acknowledgement | None:
+        """Use up an acknowledgement of `alarm`, so that it cannot clear a repeat. Else raise it."""
+        used = {each["acknowledgement"] for each in self._pin.cleared}
+        for each in self._acknowledgements:
+            fits = (each.code, each.branch) == (alarm.code, alarm.branch) and each.id not in used
+            reviewer = self._trusted.reviewer_with(each.key)
+            if fits and reviewer and covers(each.subject):
+                what = {"code": each.code, "branch": each.branch, "subject": each.subject}
+                by = {"acknowledgement": each.id, "acknowledgedBy": reviewer}
+                self._pin.cleared.append({**what, **by})
+                return each
+        self._alarms.append(alarm)
+        return None
+
+    def _since(self, tip: str, *stops: str) -> list[str]:
+        """Oldest first. Only first parents stop the walk: an approval's head was never approved."""
+        walked = self._mirror.first_parents(tip, "--exclude-first-parent-only", "--not", *stops)
+        return walked[::-1]

@@ -1,0 +1,188 @@
+"""A workspace and its forge, as read through this user's mirror."""
+
+import contextlib
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from deck.assess import acknowledgements
+from deck.assess.anchors import branch_anchor, first_pin, lock_record, policy_at, rules_at
+from deck.assess.audit import Audit, Auditor
+from deck.assess.pins import Pin, holding_pin, load_pin, save_pin
+from deck.core.board import Alarm
+from deck.core.diagnostics import DeckError, Diagnostic, error
+from deck.core.journal import Request
+from deck.core.merging import Candidate
+from deck.core.policy import Policy
+from deck.git.mirror import Mirror
+from deck.git.remote import HEADS, Listing, Remote, origin_of
+from deck.lock.rules import POLICY_PATH, read_rules
+from deck.store import files
+from deck.store.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class ForgeState:
+    remote: Remote
+    is_workspace: bool  # there is no origin, so the repository is its own forge
+    root: str
+    listing: Listing
+    policy: Policy
+    policy_commit: str
+    lock_id: str | None
+    audit: Audit
+    problem: Diagnostic | None = None  # it could not be read, so this is what was last seen
+    policy_problem: Diagnostic | None = (
+        None  # the root's policy is broken; `policy` is an older one
+    )
+
+    @property
+    def address(self) -> str:
+        return self.remote.address
+
+    @property
+    def path(self) -> Path | None:
+        return self.remote.path
+
+    @property
+    def alarms(self) -> tuple[Alarm, ...]:
+        return self.audit.alarms
+
+
+class Project:
+    def __init__(self, workspace: Workspace, source: str | None = None) -> None:
+        self.workspace = workspace
+        self.subject = str(workspace.common_dir)
+        self.local = Remote(self.subject)
+        self.mirror = Mirror(self.subject)
+        self._source = source or str(workspace.root)
+        self._last: tuple[object, ForgeState] | None = None
+
+    def read_forge(self, *, fresh: bool = False) -> ForgeState:
+        """Ask the forge, and audit what is new (everything, if `fresh`). Raises DeckError."""
+        with holding_pin(self.subject):
+            pin = load_pin(self.subject)
+            origin = self._origin(pin)
+            pin = pin or self._first_pin(Remote(origin))
+            own = acknowledgements.kept(self.mirror)
+            if origin != pin.forge:
+                self._auditor(pin, own).follow(origin)
+            listing, problem = self._list(pin)
+            inputs = (origin, pin.forge, listing.refs, own, problem, dict(pin.anchors))
+            if self._last and self._last[0] == inputs and not fresh:
+                return self._last[1]
+            state = replace(self._audit(pin, origin, listing, own, fresh), problem=problem)
+            save_pin(self.subject, pin)
+        self._last = (inputs, state)
+        return state
+
+    def read_branches(self) -> Listing:
+        """The workspace's own branches. Raises DeckError."""
+        return self.local.list_refs(timeout=10)
+
+    def candidate(self, forge: ForgeState, branches: Listing, request: Request) -> Candidate:
+        """Raises DeckError if the head cannot be fetched."""
+        protected = request.target in forge.policy.protected
+        base = forge.listing.tip(request.target) if protected else None
+        head = branches.tip(request.branch)
+        if base is None or head is None:
+            return Candidate(request.target, request.branch, base, head, None)
+        self.mirror.fetch(self.local, [head])
+        return Candidate(request.target, request.branch, base, head, *self.mirror.merge(base, head))
+
+    def _origin(self, pin: Pin | None) -> str:
+        try:
+            return origin_of(self.workspace.common_dir).address
+        except DeckError:
+            if pin is None:
+                raise
+            return pin.forge  # An origin that deck cannot use leaves the pinned forge in charge.
+
+    def _first_pin(self, remote: Remote) -> Pin:
+        listing = remote.list_refs()
+        # Where the workspace is its own forge, HEAD is whatever an agent has checked out.
+        default = "" if remote == self.local else listing.default_branch or ""
+        try:
+            draft = files.read(self.workspace.root, *POLICY_PATH.split("/"))
+        except DeckError:
+            draft = None
+        hints = [default]
+        with contextlib.suppress(ValueError):
+            hints.append(read_rules(draft or b"").protected[0])
+        if pin := first_pin(self.mirror, remote, listing, hints):
+            return pin
+        if draft is None:
+            message = f"There is no {POLICY_PATH} on the forge."
+            raise error("policy_missing", remote.address, message, "Run `deck init` to write one.")
+        steps = "Commit it to" if remote == self.local else "Commit it and push it to"
+        advice = f"{steps} {hints[-1] or 'the default branch'}: deck reads rules only from there."
+        message = f"{POLICY_PATH} is in the working tree, but not on the forge yet."
+        raise error("policy_not_on_forge", remote.address, message, advice)
+
+    def _list(self, pin: Pin) -> tuple[Listing, Diagnostic | None]:
+        """The forge's refs that matter, with their objects in the mirror."""
+        remote = Remote(pin.forge)
+        try:
+            listing = remote.list_refs()
+            self.mirror.fetch(remote, filter(None, [listing.tip(pin.root)]))
+            branches = {pin.root, *pin.anchors}
+            for commit in filter(None, (listing.tip(pin.root), pin.trusted)):
+                rules = rules_at(self.mirror, commit)
+                branches.update(rules.protected if rules else ())
+            heads = {HEADS + branch for branch in branches}
+            refs = {
+                ref: name
+                for ref, name in listing.refs.items()
+                if ref in heads or ref.startswith("refs/deck/")
+            }
+            self.mirror.fetch(remote, [refs[ref] for ref in heads & refs.keys()])
+        except DeckError as cause:
+            if not pin.refs:
+                raise
+            return Listing(pin.refs), cause.diagnostic
+        pin.refs = refs
+        return Listing(refs), None
+
+    def _audit(
+        self, pin: Pin, origin: str, listing: Listing, own: list[str], fresh: bool
+    ) -> ForgeState:
+        remote = Remote(pin.forge)
+        shared = acknowledgements.listed(listing)
+        with contextlib.suppress(DeckError):  # One that cannot be fetched clears nothing.
+            self.mirror.fetch(remote, shared)
+        auditor = self._auditor(pin, own + shared)
+        auditor.follow(origin)
+        root_tip = listing.tip(pin.root) or pin.trusted
+        audit = auditor.audit(
+            listing,
+            lambda branch: branch_anchor(self.mirror, remote, listing, branch, root_tip),
+            fresh=fresh,
+        )
+        policy, policy_problem = self._policy(pin, root_tip, audit)
+        lock_id = lock_record(self.mirror, remote, listing).get("id")
+        return ForgeState(
+            remote=remote,
+            is_workspace=remote == self.local,
+            root=pin.root,
+            listing=listing,
+            policy=policy,
+            policy_commit=root_tip,
+            lock_id=lock_id,
+            audit=audit,
+            policy_problem=policy_problem,
+        )
+
+    def _policy(self, pin: Pin, root_tip: str, audit: Audit) -> tuple[Policy, Diagnostic | None]:
+        """The root's policy. While that is in doubt or broken, the last one that was neither."""
+        in_doubt = any(alarm.blocks and alarm.branch == pin.root for alarm in audit.alarms)
+        commit = pin.trusted if in_doubt else root_tip
+        try:
+            return policy_at(self.mirror, commit, pin.root), None
+        except DeckError as broken:
+            for older in self.mirror.first_parents(pin.trusted, "--", POLICY_PATH):
+                with contextlib.suppress(DeckError):
+                    return policy_at(self.mirror, older, pin.root), broken.diagnostic
+            raise
+
+    def _auditor(self, pin: Pin, blobs: list[str]) -> Auditor:
+        found = acknowledgements.read_acknowledgements(self.mirror, blobs)
+        return Auditor(self._source, self.mirror, pin, found)

@@ -1,0 +1,80 @@
+"""The lock's verdict on each commit, kept so that a long history is checked only once."""
+
+import subprocess
+from dataclasses import asdict, dataclass
+
+from deck.core.diagnostics import error
+from deck.git.mirror import Mirror
+from deck.lock.history import History, HistoryError
+from deck.lock.rule import judge
+from deck.lock.signature import named_key
+from deck.store.state import StateFile
+
+# Raise this whenever the lock's rule changes, so that kept verdicts are judged again.
+_RULE_EDITION = 1
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One first-parent commit of a protected branch."""
+
+    commit: str
+    branch: str
+    approved: bool
+    reviewer: str | None = None
+    reason: str | None = None  # why it is not approved
+    key: str | None = None
+    at: float | None = None
+    base: str | None = None
+    head: str | None = None
+    run: str | None = None
+    policy: str | None = None  # the commit whose policy governed it
+    acknowledged_by: str | None = None
+
+
+class Verdicts:
+    def __init__(self, mirror: Mirror, root: str, root_tip: str, *, fresh: bool) -> None:
+        self._history = History(str(mirror.path))
+        self._root, self._root_tip = root, root_tip
+        self._file = StateFile("verdicts", f"{mirror.path} {root} {_RULE_EDITION}")
+        self._kept = {} if fresh else self._file.read().get("entries", {})
+        self._new: dict[str, object] = {}
+
+    def on(self, commit: str, branch: str) -> Entry:
+        name = f"{commit} {branch}"
+        if name in self._kept:
+            return Entry(**self._kept[name])
+        try:
+            entry = self._judge(commit, branch)
+        except (HistoryError, OSError, subprocess.SubprocessError) as cause:
+            message = f"Its signature could not be checked: {cause}"
+            raise error("program_failed", commit, message, "Run `deck doctor`.") from None
+        # A refusal elsewhere may only mean that the root's tip was read a moment too early.
+        if entry.approved or branch == self._root:
+            self._new[name] = asdict(entry)
+        return entry
+
+    def keep(self) -> None:
+        if self._new:
+            with self._file.editing() as record:
+                record.setdefault("entries", {}).update(self._new)
+
+    def _judge(self, commit: str, branch: str) -> Entry:
+        verdict = judge(
+            self._history, commit, target=branch, root=self._root, root_tip=self._root_tip
+        )
+        if verdict.approval is None:
+            return Entry(commit, branch, approved=False, reason=verdict.reason)
+        found = self._history.commit(commit)
+        return Entry(
+            commit,
+            branch,
+            approved=True,
+            reviewer=verdict.reviewer,
+            key=named_key(found.signature or ""),
+            at=found.committed_at.timestamp(),
+            base=found.parents[0],
+            head=verdict.approval.head,
+            run=verdict.approval.run,
+            policy=verdict.approval.policy,
+        )
