@@ -1,0 +1,31 @@
+"""Says what a verifier should run for a candidate."""
+
+from deck.assess.project import ForgeState, Project
+from deck.core.merging import Candidate
+from deck.store.journal import RunDir
+from deck.verify.job import Job, Task
+
+
+def job_for(
+    project: Project,
+    forge: ForgeState,
+    run_dir: RunDir,
+    candidate: Candidate,
+    *,
+    allow_unsandboxed: bool,
+    again: bool = False,
+) -> Job | None:
+    """None when there is nothing to run, or nothing to run it on."""
+    if not (candidate.base and candidate.tree and forge.policy.gates):
+        return None
+    return Job(
+        run_dir=run_dir,
+        workspace=project.workspace,
+        forge=forge.address,
+        mirror=project.mirror.path,
+        policy=forge.policy,
+        base=candidate.base,
+        tasks=(Task(candidate.tree, tuple(forge.policy.gates)),),
+        allow_unsandboxed=allow_unsandboxed,
+        again=again,
+    )

@@ -1,0 +1,74 @@
+"""This user's own note of a run, which an agent cannot take back by editing its journal."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from deck.core.changes import FileChange
+from deck.core.digests import digest
+from deck.core.journal import Claim, Run
+from deck.core.runs import Feedback
+from deck.store.journal import RunDir
+from deck.store.state import StateFile
+
+
+@dataclass(frozen=True)
+class Seen:
+    run: Run
+    claims: tuple[Claim, ...]  # with those that the journal no longer holds
+    rewrites: int
+    sent_back: Feedback | None
+    acknowledged: frozenset[str]  # ids of gaps
+
+
+class Notes:
+    def __init__(self, run_dir: RunDir) -> None:
+        self._run_dir = run_dir
+        self._file = StateFile("notes", str(run_dir.path))
+
+    def read_journal(self) -> Seen:
+        """Read the journal, and compare it with what was read before. Raises DeckError."""
+        with self._file.editing() as note:
+            # Read under the lock, or a slower reader would take a shorter journal for a rewrite.
+            journal = self._run_dir.read()
+            size, known = note.get("journal", (0, digest(b"")))
+            if digest(journal.data[:size]) != known:
+                note["rewrites"] = note.get("rewrites", 0) + 1
+                note["lostClaims"] = note.get("lostClaims", []) + note.get("claims", [])
+            note["journal"] = [len(journal.data), digest(journal.data)]
+            note["claims"] = [asdict(claim) for claim in journal.run.claims]
+        lost = [Claim(**claim) for claim in note.get("lostClaims", [])]
+        return Seen(
+            run=journal.run,
+            claims=(*lost, *journal.run.claims),
+            rewrites=note.get("rewrites", 0),
+            sent_back=journal.run.sent_back or _own_send_back(note, journal.run),
+            acknowledged=frozenset(note.get("acknowledged", ())),
+        )
+
+    def record_send_back(self, feedback: Feedback, request_number: int) -> None:
+        with self._file.editing() as note:
+            note["sentBack"] = {"feedback": asdict(feedback), "request": request_number}
+
+    def acknowledge(self, gap_id: str) -> None:
+        with self._file.editing() as note:
+            note["acknowledged"] = sorted({*note.get("acknowledged", ()), gap_id})
+
+    def viewed(self, changes: tuple[FileChange, ...]) -> frozenset[str]:
+        """The paths whose very change this user has read."""
+        marks = self._file.read().get("viewed", {})
+        return frozenset(each.path for each in changes if marks.get(each.path) == _mark(each))
+
+    def mark_viewed(self, change: FileChange, viewed: bool) -> None:
+        with self._file.editing() as note:
+            note.setdefault("viewed", {})[change.path] = _mark(change) if viewed else None
+
+
+def _own_send_back(note: dict[str, Any], run: Run) -> Feedback | None:
+    sent = note.get("sentBack")
+    if sent and run.request and run.request.number <= sent["request"]:
+        return Feedback(**sent["feedback"])
+    return None
+
+
+def _mark(change: FileChange) -> str:
+    return " ".join((change.old_mode, change.old_blob, change.new_mode, change.new_blob))

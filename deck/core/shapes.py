@@ -1,0 +1,130 @@
+"""The JSON that scripts and agents read. Fields may be added here, never renamed or removed."""
+
+from typing import Any
+
+from deck.core.gates import GateResult
+from deck.core.merging import Assessment, Gap
+from deck.core.runs import Decision, Detail, Option, PendingDecision, Summary
+from deck.core.times import to_iso
+
+Json = dict[str, Any]
+
+
+def summary_json(summary: Summary) -> Json:
+    return {
+        "runId": summary.run_id,
+        "repo": summary.repo,
+        "task": summary.task,
+        "mode": summary.mode,
+        "procedure": summary.procedure,
+        "state": summary.state,
+        "waitingOn": summary.waiting_on,
+        "source": summary.source,
+        "createdAt": _time(summary.created_at),
+        "updatedAt": _time(summary.updated_at),
+        "archived": summary.archived,
+        "viewOnly": summary.view_only,
+    }
+
+
+def detail_json(detail: Detail) -> Json:
+    return {
+        **summary_json(detail.summary),
+        "gates": [gate_json(gate) for gate in detail.gates],
+        "items": [
+            {"name": name, "status": "reported", "reportedStatus": status}
+            for name, status in detail.items.items()
+        ],
+        "gaps": [gap_json(gap) for gap in detail.gaps],
+        "decisions": [decision_json(decision) for decision in detail.decisions],
+        "pendingDecision": detail.pending_decision and _pending_json(detail.pending_decision),
+        "nextOptions": [option_json(option) for option in detail.next_options],
+        "riskFlags": list(detail.risk_flags),
+        "feedback": [
+            {"message": each.message, "at": _time(each.at), "head": each.head, "by": each.by}
+            for each in detail.feedback
+        ],
+        "artifacts": [{"name": each.name, "size": each.size} for each in detail.artifacts],
+        "merge": detail.merge and merge_json(detail.merge),
+    }
+
+
+def gate_json(gate: GateResult) -> Json:
+    log = gate.log
+    return {
+        "name": gate.name,
+        "item": gate.item,
+        "status": gate.status,
+        "reportedStatus": gate.reported_status,
+        "claimed": gate.claimed,
+        "reason": gate.reason,
+        "failureKind": gate.failure_kind,
+        "seconds": gate.seconds,
+        "tests": gate.tests,
+        "failedTests": list(gate.failed_tests),
+        "attempt": gate.attempt,
+        "isolation": gate.isolation,
+        "log": str(log.root.joinpath(*log.parts)) if log and log.root else None,
+    }
+
+
+def gap_json(gap: Gap) -> Json:
+    return {
+        "code": gap.code,
+        "severity": gap.severity,
+        "message": gap.message,
+        "gate": gap.gate,
+        "path": gap.path,
+        "line": gap.line,
+        "acknowledged": gap.acknowledged,
+    }
+
+
+def decision_json(decision: Decision) -> Json:
+    return {
+        "action": decision.action,
+        "response": decision.response,
+        "rationale": decision.rationale,
+        "at": _time(decision.at),
+        "stateBefore": decision.state_before,
+        "stateAfter": decision.state_after,
+    }
+
+
+def option_json(option: Option) -> Json:
+    return {
+        "action": option.action,
+        "description": option.description,
+        "requiresLLMDecision": option.requires_llm_decision,
+        "riskLevel": option.risk_level,
+    }
+
+
+def merge_json(merge: Assessment) -> Json:
+    candidate = merge.candidate
+    return {
+        "forge": merge.forge,
+        "target": candidate.target,
+        "branch": candidate.branch,
+        "base": candidate.base,
+        "head": candidate.head,
+        "tree": candidate.tree,
+        "conflicts": list(candidate.conflicts),
+        "merged": merge.merged_as is not None,
+        "commit": merge.merged_as,
+        "reviewer": merge.merged_by,
+        "blockers": [{"code": each.code, "message": each.message} for each in merge.blockers],
+    }
+
+
+def _pending_json(pending: PendingDecision) -> Json:
+    return {
+        "prompt": pending.prompt,
+        "options": [option_json(option) for option in pending.options],
+        "since": _time(pending.since),
+        "inferred": pending.inferred,
+    }
+
+
+def _time(moment: float | None) -> str | None:
+    return None if moment is None else to_iso(moment)
