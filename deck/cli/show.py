@@ -1,0 +1,95 @@
+"""`deck show`."""
+
+from argparse import Namespace
+from collections.abc import Sequence
+
+from deck.assess.survey import Survey
+from deck.cli.output import emit, say, table
+from deck.core.diagnostics import DeckError, Diagnostic
+from deck.core.gates import GateResult
+from deck.core.runs import Detail
+from deck.core.shapes import detail_json
+from deck.core.text import count, listed
+from deck.core.times import duration
+from deck.store.source import Source, open_source
+
+
+def run(args: Namespace) -> int:
+    source = open_source(args.source or ".")
+    detail = Survey(source).detail(_find(source, args.run))
+    if args.json:
+        emit(detail_json(detail))
+    else:
+        print_detail(detail)
+    return 0
+
+
+def print_detail(detail: Detail) -> None:
+    run = detail.summary
+    waiting = f", waiting on {run.waiting_on}" if run.waiting_on else ""
+    facts = [
+        ("run", run.run_id),
+        ("task", run.task or "-"),
+        ("state", f"{run.state}{waiting}{' (reported, view-only)' if run.view_only else ''}"),
+        ("procedure", f"{run.procedure or '-'} as {run.mode or '-'}"),
+    ]
+    if merge := detail.merge:
+        what = merge.candidate
+        head, base = (what.head or "?")[:7], (what.base or "?")[:7]
+        facts.append(("merge", f"{what.branch} {head} into {what.target} {base}"))
+    table(facts)
+    _section("Gates", [_gate(gate) for gate in detail.gates])
+    _section("Logs", [(g.name, _log(g)) for g in detail.gates if g.failed and _log(g)])
+    _section("Items", [(name, f"reported {status}") for name, status in detail.items.items()])
+    _section("Gaps", [(gap.severity, gap.message) for gap in detail.gaps])
+    _section("Blockers", [(each.message,) for each in (merge.blockers if merge else ())])
+    said = [line for each in detail.feedback for line in each.message.split("\n")]
+    _section("From the reviewer", [(f"> {line}",) for line in said])
+    _section("Decisions", [(each.action, each.rationale or "") for each in detail.decisions])
+    _section(
+        "Pending decision", [(each.prompt,) for each in filter(None, [detail.pending_decision])]
+    )
+    _section("Next", [(each.action, each.description) for each in detail.next_options])
+    _section("Risk flags", [(flag,) for flag in detail.risk_flags])
+
+
+def _find(source: Source, wanted: str) -> str:
+    source.reread([wanted])
+    if wanted in source.summaries():
+        return wanted
+    source.sweep()
+    ids = source.summaries()
+    short = wanted.upper() if len(wanted) >= 4 else "\0"
+    close = [each for each in ids if each.upper().startswith(short) or each.upper().endswith(short)]
+    if wanted in ids or len(close) == 1:
+        return wanted if wanted in ids else close[0]
+    if broken := [each for each in source.problems() if wanted in each.path.split("/")]:
+        raise DeckError(*broken)
+    message = f'"{wanted}" fits {len(close)} runs.' if close else f'There is no run "{wanted}".'
+    advice = "`deck status --all` lists the runs."
+    raise DeckError(Diagnostic("unknown_run", source.name, message, advice, actual=wanted))
+
+
+def _section(title: str, rows: Sequence[Sequence[str]]) -> None:
+    if rows:
+        say()
+        say(title)
+        table(rows, indent="  ")
+
+
+def _gate(gate: GateResult) -> tuple[str, ...]:
+    notes = [
+        gate.claimed and f"claimed {gate.claimed}",
+        gate.tests is not None and count(gate.tests, "test"),
+        gate.seconds is not None and duration(gate.seconds),
+        gate.isolation == "none" and "no sandbox",
+        gate.reason,
+        gate.failed_tests and listed(gate.failed_tests),
+    ]
+    name = f"{gate.item} {gate.name}" if gate.item else gate.name
+    status = f"{gate.status} {gate.reported_status or ''}".strip()
+    return name, status, "  ".join(note for note in notes if isinstance(note, str))
+
+
+def _log(gate: GateResult) -> str:
+    return str(gate.log.root.joinpath(*gate.log.parts)) if gate.log and gate.log.root else ""
