@@ -1,0 +1,123 @@
+"""A diff as one document. Each file is a heading, its remarks, its hunks and a blank row."""
+
+from bisect import bisect_right
+from itertools import accumulate
+
+from textual.cache import LRUCache
+
+from deck.core.patch import ADDED, CONTEXT, HUNK, NO_NEWLINE, REMOVED, PatchLine
+from deck.git.diff import Diff
+from deck.git.patch import Page
+from deck.ui.viewer.change_words import counts, letter, remarks
+from deck.ui.viewer.document import Document, Row, Span, displayed, joined
+from deck.ui.viewer.syntax import spans_for
+
+_SIGNS = {ADDED: ("+", "green", "added"), REMOVED: ("−", "red", "removed")}
+
+
+class DiffDocument(Document):
+    """Files go by their index in `diff.changes`."""
+
+    def __init__(self, diff: Diff, viewed: frozenset[str]) -> None:
+        self.diff = diff
+        self.viewed = set(viewed)
+        files = range(len(diff.changes))
+        self._remarks = [
+            tuple(remarks(diff.changes[file], diff.sizes, has_lines=diff.hunks(file).rows > 0))
+            for file in files
+        ]
+        heights = (len(self._remarks[file]) + diff.hunks(file).rows + 2 for file in files)
+        self.starts = [0, *accumulate(heights)]
+        self._digits = max([3, *(len(str(diff.hunks(file).last_number)) for file in files)])
+        self._pages: LRUCache[Page, list[Row]] = LRUCache(48)
+
+    @property
+    def height(self) -> int:
+        return self.starts[-1] - 1
+
+    def file_at(self, row: int) -> int:
+        return min(bisect_right(self.starts, row), len(self.diff.changes)) - 1
+
+    def last_row(self, file: int) -> int:
+        return self.starts[file + 1] - 2
+
+    def row_of(self, file: int, line: int) -> int:
+        """The row of a line of the new text (the old, if none is left), or else the next shown."""
+        pages = self.diff.hunks(file).pages
+        deleted = bool(pages) and self.diff.patch.read(pages[-1])[-1].new == 0
+        firsts = [page.place.old if deleted else page.place.new for page in pages]
+        before = bisect_right(firsts, line - 1)
+        for page in pages[max(before - 1, 0) :]:
+            for row, found in enumerate(self.diff.patch.read(page), page.row):
+                number = found.old if deleted else found.new
+                if number >= line and found.kind in (CONTEXT, REMOVED if deleted else ADDED):
+                    return self._first_hunk(file) + row
+        return self.last_row(file)
+
+    def heading(self, file: int) -> Row:
+        change, total = self.diff.changes[file], len(self.diff.changes)
+        label = "" if change.role == "source" else f"  {change.role}"
+        row = joined([(change.path, "strong"), (label, "yellow"), (" ", ""), *counts(change)])
+        gutter = (
+            (" ✓ " if change.path in self.viewed else " · ", "green"),
+            (f"{file + 1}/{total} ", "muted"),
+            letter(change),
+            (" ", ""),
+        )
+        return row._replace(gutter=gutter, look="heading")
+
+    def row(self, index: int) -> Row:
+        file = self.file_at(index)
+        if (page := self._page_at(file, index)) is None:
+            return self._outside_hunks(file, index)
+        if (rows := self._pages.get(page)) is None:
+            lines = self.diff.patch.read(page)
+            kinds, texts = [line.kind for line in lines], [_text(line) for line in lines]
+            spans = spans_for(self.diff.changes[file].path, kinds, texts)
+            rows = self._pages[page] = list(map(self._numbered, lines, texts, spans))
+        inside = index - self._first_hunk(file) - page.row
+        return rows[inside] if inside < len(rows) else Row()
+
+    def texts_around(self, index: int) -> tuple[int, list[str]]:
+        file = self.file_at(index)
+        if (page := self._page_at(file, index)) is None:
+            return index, [self._outside_hunks(file, index).text]
+        texts = [displayed(_text(line)).text for line in self.diff.patch.read(page)]
+        return self._first_hunk(file) + page.row, texts
+
+    def _first_hunk(self, file: int) -> int:
+        return self.starts[file] + 1 + len(self._remarks[file])
+
+    def _page_at(self, file: int, index: int) -> Page | None:
+        hunks, inside = self.diff.hunks(file), index - self._first_hunk(file)
+        if not 0 <= inside < hunks.rows:
+            return None
+        return hunks.pages[bisect_right(hunks.pages, inside, key=lambda page: page.row) - 1]
+
+    def _outside_hunks(self, file: int, index: int) -> Row:
+        if index == self.starts[file]:
+            return self.heading(file)
+        if index >= self._first_hunk(file):
+            return Row()
+        remark = self._remarks[file][index - self.starts[file] - 1]
+        return joined([(remark, "yellow")])._replace(gutter=((" ! ", "yellow"),))
+
+    def _numbered(self, line: PatchLine, text: str, spans: list[Span]) -> Row:
+        sign, colour, tint = _SIGNS.get(line.kind, (" ", "muted", ""))
+        old = str(line.old) if line.kind in (REMOVED, CONTEXT) else ""
+        new = str(line.new) if line.kind in (ADDED, CONTEXT) else ""
+        if line.continued:
+            old, new = "", "↪"
+        elif line.kind == HUNK:
+            old, new, tint = "⋯", "⋯", "hunk"
+        elif line.kind == NO_NEWLINE:
+            sign, tint = "\\", "yellow"
+        gutter = ((f" {old:>{self._digits}} {new:>{self._digits}} {sign} ", colour),)
+        return displayed(text, spans)._replace(gutter=gutter, look=tint)
+
+
+def _text(line: PatchLine) -> str:
+    text = line.data.decode(errors="surrogateescape")
+    if line.kind == HUNK:
+        return HUNK + text
+    return text.lstrip() if line.kind == NO_NEWLINE else text

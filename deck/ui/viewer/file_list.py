@@ -1,0 +1,91 @@
+"""The files of a diff, grouped by what they can weaken."""
+
+from dataclasses import dataclass
+from itertools import groupby
+
+from rich.cells import cell_len
+from textual import events
+from textual.geometry import Region, Size
+from textual.message import Message
+from textual.strip import Strip
+
+from deck.ui.viewer.change_words import counts, letter
+from deck.ui.viewer.diff_document import DiffDocument
+from deck.ui.viewer.document import Row, displayed, joined
+from deck.ui.viewer.painted import Painted
+
+
+class FileList(Painted, can_focus=False):
+    @dataclass
+    class Chosen(Message):
+        file: int
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._document: DiffDocument | None = None
+        self._entries: list[int | range] = []  # a file, or the label over a group of them
+        self._current = 0
+
+    def load(self, document: DiffDocument | None) -> None:
+        self._document, self._entries = document, []
+        changes = document.diff.changes if document else ()
+        for _, group in groupby(range(len(changes)), key=lambda file: changes[file].role):
+            files = list(group)
+            self._entries += [range(files[0], files[-1] + 1), *files]
+        self.virtual_size = Size(0, len(self._entries))
+        self.point_at(0)
+        self.refresh(layout=True)
+
+    def point_at(self, file: int) -> None:
+        self._current = file
+        if self._entries and self.is_attached:
+            around = Region(0, self._entries.index(file, file) - 1, 1, 3)
+            self.scroll_to_region(around, animate=False, force=True, immediate=True, x_axis=False)
+        self.refresh()
+
+    def on_resize(self) -> None:
+        self.point_at(self._current)
+
+    def on_click(self, event: events.Click) -> None:
+        if (offset := event.get_content_offset(self)) is not None:
+            for entry in self._entries[self.scroll_offset.y + offset.y :][:1]:
+                self.post_message(self.Chosen(entry if isinstance(entry, int) else entry[0]))
+
+    def render_line(self, y: int) -> Strip:
+        index = self.scroll_offset.y + y
+        if self._document is None or index >= len(self._entries):
+            return self.paint(Row())
+        if isinstance(entry := self._entries[index], int):
+            return self.paint(self._file(self._document, entry))
+        changes = self._document.diff.changes[entry.start : entry.stop]
+        viewed = sum(change.path in self._document.viewed for change in changes)
+        role = changes[0].role
+        label = (f" {role.upper()}", "muted" if role == "source" else "yellow")
+        return self.paint(joined([label, (f"  {viewed}/{len(changes)} viewed", "muted")]))
+
+    def _file(self, document: DiffDocument, file: int) -> Row:
+        change, current = document.diff.changes[file], file == self._current
+        viewed = change.path in document.viewed
+        gutter = (
+            ("▌" if current else " ", "blue"),
+            ("✓ " if viewed else "· ", "green" if viewed else "muted"),
+            letter(change),
+            (" ", ""),
+        )
+        numbers = counts(change)
+        room = self.scrollable_content_region.width - 6 - sum(len(text) for text, _ in numbers)
+        path = _end_of(displayed(change.path).text, room)
+        folder, slash, name = path.rpartition("/")
+        gap = " " * (room - cell_len(path))
+        row = joined([(folder + slash, "muted"), (name + gap, ""), *numbers])
+        return row._replace(gutter=gutter, look="selected" if current else "")
+
+
+def _end_of(path: str, room: int) -> str:
+    """A path that does not fit loses its start: the name says more."""
+    if cell_len(path) <= room:
+        return path
+    path = path[-max(room, 1) :]
+    while path and cell_len(path) >= room:
+        path = path[1:]
+    return f"…{path}"
