@@ -1,0 +1,1 @@
+"""Shows LexRunner workspaces, view-only."""

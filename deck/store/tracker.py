@@ -1,0 +1,114 @@
+"""Remembers what one reader last saw, so that only what changed is read again."""
+
+import heapq
+import time
+
+from deck.core.diagnostics import DeckError, Diagnostic
+from deck.core.runs import Summary
+from deck.store.reader import ULID, Contents, Reader, Stamp
+
+
+class Tracker:
+    """One thread at a time may call `refresh`. Others read copies, which the GIL keeps whole."""
+
+    def __init__(self, reader: Reader) -> None:
+        self.reader = reader
+        self.summaries: dict[str, Summary] = {}
+        self._stamps: dict[str, int] = {}  # hashed: 100,000 of them are kept
+        self._unfinished: dict[str, Contents] = {}
+        self._problems: dict[str, tuple[Diagnostic, ...]] = {}
+        self._listing_problems: tuple[Diagnostic, ...] = ()
+        self._listed: set[str] = set()
+
+    def ids(self) -> list[str]:
+        """Everything that a sweep must look at: new names, newest first, then the known ones."""
+        listed = self._list()
+        if listed is None:
+            return []
+        known = self._stamps.copy()
+        new = [run_id for run_id in listed if run_id not in known]
+        # A ULID sorts by time, which saves a stat of every run before the first is shown.
+        if all(map(ULID.fullmatch, new[:20] + new[-20:])):
+            new.sort(reverse=True)
+        else:
+            new.sort(key=self._modified, reverse=True)
+        return [*new, *known]
+
+    def newcomers(self) -> set[str]:
+        before = self._listed
+        return set() if self._list() is None else before ^ self._listed
+
+    def refresh(self, run_id: str, force: bool) -> bool:
+        """Whether the run was added, changed or removed."""
+        # Stamped before it is read, so that a write in between is seen the next time.
+        stamp = self.reader.stamp(run_id)
+        if stamp is None:
+            self._stamps.pop(run_id, None)
+            return self._forget(run_id)
+        was = self._unfinished.get(run_id)
+        contents = self.reader.contents(run_id) if was is not None else None
+        moved = hash(stamp) != self._stamps.get(run_id) or contents != was
+        if not (moved or force):
+            return False
+        before = self.summaries.get(run_id)
+        self._stamps[run_id] = hash(stamp)
+        self._read(run_id)
+        after = self.summaries.get(run_id)
+        # A name that is no run yet may be a folder whose record is about to be written.
+        if after.waiting_on if after else _is_recent(stamp):
+            self._unfinished[run_id] = contents or self.reader.contents(run_id)
+        else:
+            self._unfinished.pop(run_id, None)
+        return after != before or (moved and after is not None)
+
+    def problems(self) -> list[Diagnostic]:
+        by_run = sorted(self._problems.copy().items())
+        return [*self._listing_problems, *(one for _, some in by_run for one in some)]
+
+    def folders_to_watch(self, limit: int) -> dict[str, str | None]:
+        unfinished = self._unfinished.copy()
+        folders: dict[str, str | None] = dict.fromkeys(self.reader.roots())
+        for run_id in heapq.nlargest(limit, unfinished, key=self._updated):
+            folders.update(dict.fromkeys(unfinished[run_id].folders, run_id))
+        return folders
+
+    def _list(self) -> list[str] | None:
+        try:
+            listed = self.reader.ids()
+        except DeckError as cause:
+            self._listing_problems = cause.diagnostics
+            return None
+        self._listing_problems, self._listed = (), set(listed)
+        return listed
+
+    def _read(self, run_id: str) -> None:
+        try:
+            row = self.reader.read(run_id)
+        except DeckError as cause:
+            self._problems[run_id] = cause.diagnostics
+            return
+        if row is None:
+            self._forget(run_id)
+            return
+        self.summaries[run_id] = row.summary
+        if row.problems:
+            self._problems[run_id] = row.problems
+        else:
+            self._problems.pop(run_id, None)
+
+    def _forget(self, run_id: str) -> bool:
+        self._unfinished.pop(run_id, None)
+        self._problems.pop(run_id, None)
+        return self.summaries.pop(run_id, None) is not None
+
+    def _modified(self, run_id: str) -> int:
+        stamp = self.reader.stamp(run_id)
+        return stamp[0].modified if stamp and stamp[0] else 0
+
+    def _updated(self, run_id: str) -> float:
+        summary = self.summaries.get(run_id)
+        return (summary.updated_at or 0) if summary else time.time()
+
+
+def _is_recent(stamp: tuple[Stamp | None, ...]) -> bool:
+    return any(one and time.time() - one.modified / 1e9 < 60 for one in stamp)
