@@ -46,6 +46,11 @@ def parse(argv: list[str]) -> argparse.Namespace:
 
     protect = command("protect", "install the hook that refuses unsigned updates")
     protect.add_argument("repo", metavar="BARE_REPO")
+    protect.add_argument(
+        "--new-anchor",
+        action="store_true",
+        help="accept the protected branches as they stand, as after a lost key",
+    )
 
     request = command(
         "request", "ask for a merge of a local branch, and start the gates", json=True

@@ -1,5 +1,6 @@
 """Approvals made by hand with stock git, so that the lock is tested apart from the button."""
 
+import json
 from dataclasses import replace
 
 from deck.lock.approval import Approval
@@ -10,6 +11,7 @@ def approve(world, head, *, base=None, key=None, parents=None, message=None, **t
     tip = world.forge.tip()
     base = base or tip
     good = Approval(str(world.forge.path), "refs/heads/main", head, tip, "run-1", "sha256:0")
+    trailers.setdefault("lock", lock_id(world))
     message = message or f"Merge\n\n{replace(good, **trailers).trailers()}"
     tree = world.workspace.git("merge-tree", "--write-tree", base, head)
     signing = ["-c", "gpg.format=ssh", "-c", f"user.signingKey={(key or world.key).path}"]
@@ -17,3 +19,21 @@ def approve(world, head, *, base=None, key=None, parents=None, message=None, **t
         word for each in ([base, head] if parents is None else parents) for word in ("-p", each)
     ]
     return world.workspace.git(*signing, "commit-tree", "-S", *links, tree, input=message)
+
+
+def lock_id(world):
+    published = world.forge.attempt("cat-file", "blob", "refs/deck/lock")
+    return json.loads(published.stdout)["id"] if published.returncode == 0 else None
+
+
+def push(world, *refspecs):
+    world.workspace.git("push", "-q", "origin", *refspecs)
+
+
+def refused(world, *refspecs):
+    """Force a push that the hook must refuse, leaving every ref as it was. Gives what it said."""
+    before = world.forge.git("for-each-ref")
+    result = world.workspace.attempt("push", "--force", "origin", *refspecs)
+    assert "pre-receive hook declined" in result.stderr, result.stderr
+    assert world.forge.git("for-each-ref") == before
+    return result.stderr

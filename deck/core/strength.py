@@ -1,0 +1,110 @@
+"""How strong the lock is. A known weakness makes it advisory; a fact not checked, unknown."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from deck.core.board import LockLevel
+from deck.core.diagnostics import Diagnostic
+
+HookState = Literal["ok", "missing", "changed", "not_executable", "interpreter_gone", "unknown"]
+
+_HOOK_FAULTS = {
+    "missing": "The forge does not run deck's hook, so it accepts any push.",
+    "changed": "The hook's files are not as `deck protect` wrote them.",
+    "not_executable": "The hook is not executable, so git skips it and accepts any push.",
+    "interpreter_gone": "The Python that runs the hook is gone, so the forge refuses every push.",
+}
+
+
+@dataclass(frozen=True)
+class LockFacts:
+    """None means that deck could not check."""
+
+    workspace: str
+    forge: str
+    hook: HookState = "unknown"
+    forge_is_workspace: bool = False
+    agents_apart: bool | None = None  # they run as another OS user, or on another host
+    agents_reach_forge: bool | None = None  # its files, as they must to push by path
+    key: str | None = None
+    key_has_passphrase: bool | None = None
+    key_signs_commits: bool | None = None
+
+
+def strength(facts: LockFacts) -> tuple[LockLevel, tuple[Diagnostic, ...]]:
+    """The level, and every reason that it is not `enforced`."""
+    weak, unchecked = tuple(_weaknesses(facts)), tuple(_unchecked(facts))
+    level: LockLevel = "advisory" if weak else "unknown" if unchecked else "enforced"
+    return level, (*weak, *unchecked)
+
+
+def _weaknesses(facts: LockFacts) -> Iterator[Diagnostic]:
+    def weak(code: str, path: str | None, message: str, suggestion: str) -> Diagnostic:
+        return Diagnostic(code, path or "", message, suggestion, "warning")
+
+    if facts.forge_is_workspace:
+        yield weak(
+            "forge_is_workspace",
+            facts.forge,
+            "There is no origin, so agents can move a protected branch without a push.",
+            "Push to a bare repository, make it origin, and run `deck protect` on it.",
+        )
+    else:
+        if fault := _HOOK_FAULTS.get(facts.hook):
+            advice = "Run `deck protect` on the bare repository, as its owner."
+            yield weak(f"hook_{facts.hook}", facts.forge, fault, advice)
+        if facts.agents_reach_forge:
+            yield weak(
+                "forge_by_path",
+                facts.forge,
+                "Agents push to the forge by path, and whoever can do so can turn its hook off.",
+                "Give the forge to another OS user or host, and let agents push over SSH.",
+            )
+    if facts.agents_apart is False:
+        yield weak(
+            "same_os_user",
+            facts.workspace,
+            "The workspace is yours, so its agents can read your keys and forge evidence.",
+            "Run agents as another OS user, or on another host.",
+        )
+    if facts.key_has_passphrase is False:
+        yield weak(
+            "key_without_passphrase",
+            facts.key,
+            "The key has no passphrase, so whoever reads the file can approve.",
+            "Add one with `ssh-keygen -p -f FILE`.",
+        )
+    if facts.key_signs_commits:
+        yield weak(
+            "key_signs_commits",
+            facts.key,
+            "git also signs everyday commits with this key, and one could pass for an approval.",
+            "Make a key for approvals alone, and list it in the policy in place of this one.",
+        )
+
+
+def _unchecked(facts: LockFacts) -> Iterator[Diagnostic]:
+    def unchecked(path: str, whether: str, suggestion: str) -> Diagnostic:
+        message = f"deck could not check whether {whether}."
+        return Diagnostic("lock_unchecked", path, message, suggestion, "info")
+
+    if not facts.forge_is_workspace:
+        if facts.hook == "unknown":
+            advice = "Running `deck protect` there again is harmless, and mends it."
+            yield unchecked(facts.forge, "the forge runs its hook", advice)
+        if facts.agents_reach_forge is None:
+            advice = "Give their account git-shell only."
+            yield unchecked(facts.forge, "agents can reach the forge's files", advice)
+    if facts.agents_apart is None:
+        advice = "Run them as an OS user that cannot read your home folder."
+        yield unchecked(facts.workspace, "agents are kept from your keys", advice)
+    if facts.key is None:
+        yield unchecked("", "the reviewer's key is safe", "Name your key with `deck init`.")
+        return
+    if facts.key_has_passphrase is None:
+        advice = "If it is in ssh-agent, add it with `ssh-add -c`, so that each use asks you."
+        yield unchecked(facts.key, "the key has a passphrase", advice)
+    if facts.key_signs_commits is None:
+        advice = "Compare it with `git config user.signingKey`."
+        yield unchecked(facts.key, "the key also signs everyday commits", advice)

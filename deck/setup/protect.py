@@ -1,0 +1,176 @@
+"""`deck protect`: installs the lock in a bare repository, and publishes its id and anchors."""
+
+import hashlib
+import json
+import os
+import secrets
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from deck.assess.pins import forget_forge
+from deck.core.diagnostics import DeckError, Diagnostic, error
+from deck.core.policy import Policy, parse_policy
+from deck.git.command import Git
+from deck.git.protection import RECORD, ZIPAPP, Protection, hook_state, read_protection
+from deck.lock.history import History, HistoryError
+from deck.lock.refs import ANCHORS, LOCK_REF, REPLACEMENTS, overlaps, shadows
+from deck.lock.rules import POLICY_PATH
+from deck.setup.hooks import PLAIN_HOOK, hook_place, hook_script, install_hook, write
+from deck.setup.zipapp import build_zipapp, find_interpreter
+
+LOCK_VERSION = 1
+_USUAL_ROOTS = ("main", "master", "trunk")
+_PUSH_FIRST = "The policy must be committed and pushed first; `deck init` writes one."
+
+
+@dataclass(frozen=True)
+class Protected:
+    repo: Path
+    protection: Protection
+    branches: tuple[str, ...]
+    anchored: tuple[str, ...]  # those whose anchor was set or moved just now
+    notes: tuple[Diagnostic, ...]
+
+
+def protect(repo: Path, *, new_anchor: bool = False) -> Protected:
+    """Running it again mends the hook, and keeps the id and the anchors. Raises DeckError."""
+    repo = repo.resolve()
+    _require_bare(repo)
+    if shutil.which("ssh-keygen") is None:
+        message = "The hook checks signatures with it, and it is not on PATH."
+        raise error("program_failed", "ssh-keygen", message, "Install OpenSSH.")
+    try:
+        return _protect(repo, History(str(repo)), new_anchor)
+    except HistoryError as cause:
+        raise error("git_failed", repo, str(cause)) from None
+
+
+def _protect(repo: Path, history: History, new_anchor: bool) -> Protected:
+    # Only the record counts: until the hook is in, anyone could have pushed refs/deck/.
+    before = read_protection(repo)
+    refs = history.refs()
+    heads = "refs/heads/"
+    tips = {ref.removeprefix(heads): sha for ref, sha in refs.items() if ref.startswith(heads)}
+    if before and (before.root in tips or not new_anchor):
+        candidates = [before.root]
+    else:
+        candidates = [history.points_at("HEAD").removeprefix(heads), *_USUAL_ROOTS]
+    policy = _root_policy(repo, history, tips, candidates)
+    if before and before.root != policy.root and not new_anchor:
+        message = f"The root branch was {before.root}, and is now {policy.root}."
+        raise error("root_changed", repo, message, "If that is right, add --new-anchor.")
+
+    old = before.anchors if before else {}
+    current = {branch: tips[branch] for branch in policy.protected if branch in tips}
+    anchors = current if new_anchor else {**current, **old}
+    lock_id = before.id if before else secrets.token_hex(16)
+    protection = _install(repo, lock_id, policy.root, anchors)
+    _publish(repo, protection, refs)
+    anchored = tuple(branch for branch in anchors if anchors[branch] != old.get(branch))
+    if anchored or new_anchor:
+        forget_forge(str(repo))
+    if (state := hook_state(repo)) != "ok":
+        message = "The hook is written, but git would not run it."
+        advice = "Look for a core.hooksPath in an included config file, or a noexec mount."
+        raise error(f"hook_{state}", repo / protection.hook, message, advice)
+    notes = _notes(repo, protection, policy, refs)
+    return Protected(repo, protection, policy.protected, anchored, notes)
+
+
+def _require_bare(repo: Path) -> None:
+    if Git(repo).attempt("config", "--type=bool", "core.bare").text != "true":
+        advice = "Make one with `git clone --bare PROJECT FORGE.git`, and name it as origin."
+        raise error("not_a_bare_repository", repo, "This is not a bare git repository.", advice)
+
+
+def _root_policy(
+    repo: Path, history: History, tips: dict[str, str], candidates: list[str]
+) -> Policy:
+    def policy_on(branch: str) -> Policy | None:
+        data = history.policy(tips[branch]) if branch in tips else None
+        return None if data is None else parse_policy(data, f"{branch}:{POLICY_PATH}")
+
+    try:
+        first = next(filter(None, map(policy_on, candidates)), None)
+        policy = policy_on(first.root) if first else None
+    except DeckError as cause:
+        advice = "A valid policy must be committed and pushed first."
+        invalid = Diagnostic(
+            "policy_missing", str(repo), "The forge's policy is not valid.", advice
+        )
+        raise DeckError(*cause.diagnostics, invalid) from None
+    if first:
+        if policy and policy.root == first.root:
+            return policy
+        message = f"The policy lists {first.root} first, but that branch holds no such policy."
+        raise error("policy_missing", repo, message, _PUSH_FIRST)
+
+    roots = []
+    for branch in tips:
+        try:
+            if (policy := policy_on(branch)) and policy.root == branch:
+                roots.append(policy)
+        except DeckError:
+            continue
+    if len(roots) > 1:
+        message = f"{', '.join(each.root for each in roots)} each claim to be the root branch."
+        advice = "Name the right one with `git symbolic-ref HEAD refs/heads/BRANCH` in the forge."
+        raise error("policy_missing", repo, message, advice)
+    if not roots:
+        raise error(
+            "policy_missing", repo, f"No root branch here holds {POLICY_PATH}.", _PUSH_FIRST
+        )
+    return roots[0]
+
+
+def _install(repo: Path, lock_id: str, root: str, anchors: dict[str, str]) -> Protection:
+    zipapp = build_zipapp(lock_id, root, anchors.values())
+    interpreter = find_interpreter(zipapp, repo)
+    place = hook_place(repo)
+    script = hook_script(place, interpreter)
+    written = {ZIPAPP: zipapp, place: script}
+    protection = Protection(
+        id=lock_id,
+        root=root,
+        anchors=anchors,
+        interpreter=interpreter,
+        hook=place,
+        digests={name: hashlib.sha256(data).hexdigest() for name, data in written.items()},
+    )
+    write(repo, ZIPAPP, zipapp, 0o644)
+    install_hook(repo, place, script)
+    write(repo, RECORD, protection.model_dump_json(indent=2).encode() + b"\n", 0o644)
+    return protection
+
+
+def _publish(repo: Path, protection: Protection, refs: dict[str, str]) -> None:
+    """Refs, because a reviewer's deck may have no way to the forge but a fetch."""
+    git = Git(repo)
+    lock = {"version": LOCK_VERSION, "id": protection.id, "root": protection.root}
+    wanted = {ANCHORS + branch: commit for branch, commit in protection.anchors.items()}
+    wanted[LOCK_REF] = git("hash-object", "-w", "--stdin", stdin=json.dumps(lock).encode()).text
+    for ref in refs.keys() - wanted.keys():
+        if overlaps(ref, LOCK_REF) or overlaps(ref, ANCHORS):
+            git("update-ref", "--no-deref", "-d", ref)
+    updates = "".join(f"update {ref} {sha}\n" for ref, sha in wanted.items())
+    git("update-ref", "--no-deref", "--stdin", stdin=os.fsencode(updates))
+
+
+def _notes(
+    repo: Path, protection: Protection, policy: Policy, refs: dict[str, str]
+) -> tuple[Diagnostic, ...]:
+    notes = []
+    for ref in refs:
+        if overlaps(ref, REPLACEMENTS) or any(shadows(ref, name) for name in policy.protected):
+            message = "The hook would refuse this ref, which can disguise a protected branch."
+            notes.append(Diagnostic("misleading_ref", ref, message, "Delete it.", "warning"))
+    if repo.stat().st_uid != os.geteuid():
+        message = "Another OS user owns the forge, and may be unable to write what deck added."
+        advice = "Give the new files to that user, and run `deck protect` as them from now on."
+        notes.append(Diagnostic("forge_not_owned", str(repo), message, advice, "warning"))
+    if protection.hook != PLAIN_HOOK:
+        message = "core.hooksPath now names this folder. Your other hooks run from where they are."
+        folder = (repo / protection.hook).parent
+        notes.append(Diagnostic("hooks_handed_on", str(folder), message, severity="info"))
+    return tuple(notes)
