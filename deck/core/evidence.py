@@ -12,6 +12,18 @@ EVIDENCE_VERSION = 1
 NO_ISOLATION = "none"
 
 TestOutcome = Literal["pass", "fail", "skipped"]
+EvidenceStatus = Literal["pass", "fail", "timeout", "blocked"]  # blocked: the gate never started
+FailureKind = Literal[
+    "nonzero_exit",
+    "timeout",
+    "no_report",
+    "bad_report",
+    "no_tests",
+    "failed_tests",
+    "setup_failed",
+    "checkout_failed",
+    "no_sandbox",
+]
 
 
 class Evidence(BaseModel):
@@ -24,12 +36,8 @@ class Evidence(BaseModel):
     definition: str  # Policy.definition(gate)
     tree: str
     attempt: int  # counted from 1 for each verifier, tree and definition
-    status: Literal["pass", "fail", "timeout", "blocked"]  # blocked: the gate never started
-    failure_kind: (
-        Literal["nonzero_exit", "timeout", "no_report", "bad_report", "no_tests", "failed_tests"]
-        | Literal["setup_failed", "checkout_failed", "no_sandbox"]
-        | None
-    ) = None
+    status: EvidenceStatus
+    failure_kind: FailureKind | None = None
     reason: str | None = None  # one sentence for people
     exit_code: int | None = None
     isolation: str  # bubblewrap, command or NO_ISOLATION

@@ -1,0 +1,32 @@
+"""The user's own settings. They never come from a workspace."""
+
+import shlex
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field
+
+from deck.core.authored import Authored, Text, build, check_version, read_document
+
+CONFIG_VERSION = 1
+
+
+def _as_words(value: object) -> object:
+    return shlex.split(value) if isinstance(value, str) else value
+
+
+Words = Annotated[tuple[Text, ...], Field(min_length=1), BeforeValidator(_as_words)]
+
+
+class Config(Authored):
+    version: Literal[1] = 1
+    # Isolates gates in place of bubblewrap. The gate's command line is appended, and {scratch},
+    # {checkout} and {network} (none or host) are filled in.
+    sandbox: Words | None = None
+    max_parallel_gates: int = Field(default=2, ge=1, le=256)
+
+
+def parse_config(data: bytes, path: str) -> Config:
+    """Raises DeckError with every fault found."""
+    document = read_document(data, path)
+    check_version(document, path, CONFIG_VERSION)
+    return build(Config, document, path)

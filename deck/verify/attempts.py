@@ -1,0 +1,88 @@
+"""The format of an evidence file, and this user's own store of every attempt.
+
+A file is `{"evidence": {...}, "signature": "..."}`, signed over the evidence as canonical JSON.
+It is named `GATE.TREE.DEFINITION.SIGNER.ATTEMPT.json`, and its log lies beside it.
+"""
+
+import contextlib
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from deck.core.diagnostics import DeckError
+from deck.core.digests import canonical, digest
+from deck.core.evidence import Evidence
+from deck.paths import state_dir
+from deck.store import files
+from deck.store.journal import RunDir
+from deck.verify import keys
+from deck.verify.publish import publish
+
+ATTEMPT_NAME = re.compile(r"(?P<gate>.+)(?:\.[0-9a-f]{12}){3}\.(?P<attempt>\d{1,9})\.json")
+
+
+def unpack(data: bytes) -> tuple[Evidence, bytes, str]:
+    """The evidence, the bytes that were signed, and the signature. Raises ValueError."""
+    try:
+        stored = json.loads(data)
+        payload, signature = canonical(stored["evidence"]), stored.get("signature")
+    except (KeyError, TypeError, RecursionError):
+        raise ValueError("not an evidence file") from None
+    evidence = Evidence.model_validate_json(payload)
+    return evidence, payload, signature if isinstance(signature, str) else ""
+
+
+def log_name(name: str) -> str:
+    return f"{name.removesuffix('.json')}.log"
+
+
+def own_root() -> Path:
+    return state_dir("evidence")
+
+
+@dataclass(frozen=True)
+class History:
+    """This user's attempts at one gate on one tree. Hold the tree's lock to add to it."""
+
+    gate: str
+    tree: str
+    definition: str
+
+    def latest(self) -> Evidence | None:
+        with contextlib.suppress(DeckError, ValueError):
+            if numbers := self._numbers():
+                return unpack(self._read(self._name(numbers[-1])))[0]
+        return None
+
+    def next_number(self) -> int:
+        return max(self._numbers(), default=0) + 1
+
+    def add(self, evidence: Evidence, log: bytes) -> None:
+        fields = evidence.model_dump(mode="json", by_alias=True)
+        stored = {"evidence": fields, "signature": keys.sign(canonical(fields))}
+        name = self._name(evidence.attempt)
+        files.replace(own_root(), self.tree, log_name(name), data=log)
+        files.replace(own_root(), self.tree, name, data=canonical(stored) + b"\n")
+
+    def publish_to(self, run_dir: RunDir) -> bool:
+        """Copy every attempt, the failed ones too. Says whether the last was new to the run."""
+        fresh = False
+        for name in map(self._name, self._numbers()):
+            with contextlib.suppress(DeckError):
+                publish(run_dir, log_name(name), self._read(log_name(name)))
+                fresh = publish(run_dir, name, self._read(name))
+        return fresh
+
+    def _read(self, name: str) -> bytes:
+        return files.read(own_root(), self.tree, name) or b""
+
+    def _name(self, attempt: int) -> str:
+        gate = self.gate.encode()[:160].decode(errors="ignore")
+        marks = (self.tree, self.definition, digest(keys.ensure_key()))
+        return f"{gate}.{'.'.join(mark[:12] for mark in marks)}.{attempt}.json"
+
+    def _numbers(self) -> list[int]:
+        names = set(files.names(own_root(), self.tree))
+        numbers = {int(found["attempt"]) for found in map(ATTEMPT_NAME.fullmatch, names) if found}
+        return sorted(number for number in numbers if self._name(number) in names)

@@ -1,0 +1,120 @@
+"""What reaching a package index needs, from the user's settings. Credentials are left behind."""
+
+import configparser
+import contextlib
+import os
+import re
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+
+_PROXIES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
+_CONNECTION = (
+    *_PROXIES,
+    *map(str.upper, _PROXIES),
+    *("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO"),
+    *("NODE_EXTRA_CA_CERTS", "NIX_SSL_CERT_FILE", "CARGO_HTTP_CAINFO"),
+)
+_SOURCES = ("index-url", "extra-index-url", "find-links", "no-index")
+_PIP = (*_SOURCES, "trusted-host", "cert", "proxy", "timeout", "default-timeout", "retries")
+_UV = (
+    *_SOURCES,
+    *("index", "default-index", "index-strategy", "insecure-host", "http-timeout"),
+    *("native-tls", "system-certs", "python-install-mirror"),
+)
+_OTHERS = ("COREPACK_NPM_REGISTRY", "COREPACK_INTEGRITY_KEYS", "GOPROXY", "GOSUMDB")
+_NPM = re.compile(r"(@[\w.-]+:)?registry|cafile|strict-ssl|(https-|no)?proxy")
+
+
+@dataclass(frozen=True)
+class Network:
+    env: dict[str, str]
+    npmrc: str = ""
+
+    @property
+    def files(self) -> list[Path]:
+        """The certificates and folders of packages that the settings name."""
+        text = " ".join([*self.env.values(), self.npmrc]).replace("file://", "")
+        whole = [value for value in self.env.values() if value.startswith("/")]
+        return [Path(name) for name in (*whole, *re.findall(r"(?<![^\s,=])/[^\s,]+", text))]
+
+
+def connection() -> Network:
+    """Proxies and certificate authorities."""
+    return Network(_public(_inherited(*_CONNECTION)))
+
+
+def package_indexes() -> Network:
+    """`connection`, and where pip, uv and npm get their packages."""
+    names = [_variable("PIP", key) for key in _PIP] + [_variable("UV", key) for key in _UV]
+    env = {**_pip_files(), **_uv_files(), **_inherited(*_CONNECTION, *_OTHERS, *names)}
+    npm = _public(_npm_settings())
+    return Network(_public(env), "".join(f"{key}={value}\n" for key, value in npm.items()))
+
+
+def _public(settings: dict[str, str]) -> dict[str, str]:
+    """Without the `user:password@` and the query of any address."""
+    secret = re.compile(r"(?:(?<=://)|^(?!/))[^/\s]*@|\?[^\s,]*")
+    return {name: secret.sub("", value) for name, value in settings.items()}
+
+
+def _inherited(*names: str) -> dict[str, str]:
+    return {name: os.environ[name] for name in names if name in os.environ}
+
+
+def _variable(tool: str, key: str) -> str:
+    return f"{tool}_{key.upper().replace('-', '_')}"
+
+
+def _config_home() -> Path:
+    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
+
+
+def _text(path: Path | str) -> str:
+    try:
+        return Path(path).read_text().replace("\0", "") if os.path.isfile(path) else ""
+    except (OSError, ValueError):
+        return ""
+
+
+def _pip_files() -> dict[str, str]:
+    named = os.environ.get("PIP_CONFIG_FILE", "")
+    user = (Path.home() / ".pip/pip.conf", _config_home() / "pip/pip.conf")
+    found = {}
+    for path in ("/etc/xdg/pip/pip.conf", "/etc/pip.conf", *user, named):
+        parser = configparser.RawConfigParser()
+        with contextlib.suppress(configparser.Error):
+            parser.read_string(_text(path))
+            for section in filter(parser.has_section, ("global", "install")):
+                for key, value in parser.items(section):
+                    if key.replace("_", "-") in _PIP:
+                        found[_variable("PIP", key)] = " ".join(value.split())
+    return {} if named == os.devnull else found
+
+
+def _uv_files() -> dict[str, str]:
+    found = {}
+    named = os.environ.get("UV_CONFIG_FILE", "")
+    for path in ("/etc/uv/uv.toml", _config_home() / "uv/uv.toml", named):
+        with contextlib.suppress(ValueError, KeyError, TypeError, AttributeError):
+            settings = tomllib.loads(_text(path))
+            for index in settings.pop("index", ()):
+                if not index.get("explicit"):
+                    key = "default-index" if index.get("default") else "index"
+                    settings.setdefault(key, []).append(index["url"])
+            for key in settings.keys() & _UV:
+                values = settings[key] if isinstance(settings[key], list) else [settings[key]]
+                words = [str(each).lower() if isinstance(each, bool) else each for each in values]
+                found[_variable("UV", key)] = ("," if key == "find-links" else " ").join(words)
+    return found
+
+
+def _npm_settings() -> dict[str, str]:
+    inherited = {
+        name.lower().removeprefix("npm_config_").replace("_", "-"): value
+        for name, value in os.environ.items()
+        if name.lower().startswith("npm_config_")
+    }
+    lines = _text(inherited.get("userconfig") or Path.home() / ".npmrc").splitlines()
+    written = {key.strip(): value.strip() for key, _, value in (x.partition("=") for x in lines)}
+    return {key: value for key, value in (written | inherited).items() if _NPM.fullmatch(key)}
