@@ -1,0 +1,19 @@
+"""`deck [SOURCE...]`: open the deck."""
+
+import argparse
+import os
+from pathlib import Path
+
+from deck.core.diagnostics import error
+from deck.ui.launch import run_deck
+
+
+def run(args: argparse.Namespace) -> int:
+    if len(args.sources) == 1 and not os.path.lexists(source := args.sources[0]):
+        import difflib
+
+        if close := difflib.get_close_matches(source, args.commands, n=1, cutoff=0.7):
+            message = "No command or folder has this name."
+            raise error("unknown_command", source, message, f'Did you mean "deck {close[0]}"?')
+    key = Path(os.path.expanduser(args.key)) if args.key else None
+    return run_deck(args.sources, key=key, read_only=args.read_only)

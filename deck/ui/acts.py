@@ -1,0 +1,75 @@
+"""What a reviewer does to the run on screen: each act is a dialog, or one call to the desk."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING
+
+from textual.screen import Screen
+
+from deck.core.board import Alarm
+from deck.core.diagnostics import DeckError
+from deck.core.merging import Gap
+from deck.core.runs import Detail, RunKey
+from deck.core.text import clean
+from deck.ui.background import in_background
+from deck.ui.dialogs.alarm import AlarmDialog
+from deck.ui.dialogs.merge import MergeDialog
+from deck.ui.dialogs.unsandboxed import UnsandboxedDialog
+
+if TYPE_CHECKING:
+    from deck.review.desk import Desk
+
+
+class Acts:
+    """A dialog that signs is pushed before its method returns, so the next key goes to it."""
+
+    def __init__(self, screen: Screen[None], desk: Callable[[], "Desk"]) -> None:
+        self._screen, self._desk = screen, desk
+
+    def tell(self, text: str) -> None:
+        self._screen.notify(clean(text), markup=False)
+
+    def refuse(self, reason: str) -> None:
+        self._screen.app.clear_notifications()  # A held key must not pile them up.
+        self._screen.notify(clean(reason[:600]), severity="warning", markup=False, timeout=8)
+
+    def merge(self, detail: Detail, earlier_head: str | None) -> None:
+        if detail.merge:
+            self._screen.app.clear_notifications()  # They would cover what is to be signed.
+            dialog = MergeDialog(self._desk(), detail.summary, detail.merge, earlier_head)
+            self._screen.app.push_screen(dialog)
+
+    def acknowledge_alarm(self, alarm: Alarm) -> None:
+        self._screen.app.clear_notifications()
+        self._screen.app.push_screen(AlarmDialog(self._desk(), alarm))
+
+    async def send_back(self, detail: Detail) -> None:
+        from deck.ui.dialogs.send_back import SendBackDialog
+
+        await self._screen.app.push_screen(SendBackDialog(self._desk(), detail.summary))
+
+    def acknowledge_gap(self, key: RunKey, gap: Gap) -> None:
+        self._call(partial(self._desk().acknowledge_gap, key, gap), "Gap acknowledged.")
+
+    def verify(self, detail: Detail) -> None:
+        desk, key = self._desk(), detail.summary.key
+
+        def start(unsandboxed: bool) -> None:
+            self._call(
+                partial(desk.verify, key, unsandboxed=unsandboxed), "The gates were started."
+            )
+
+        def decide(has_sandbox: bool) -> None:
+            if has_sandbox:
+                start(False)
+            elif self._screen.is_active:
+                dialog = UnsandboxedDialog(detail.summary, partial(start, True))
+                self._screen.app.push_screen(dialog)
+
+        in_background(self._screen, desk.has_sandbox, decide, self._failed)
+
+    def _call(self, work: Callable[[], object], done: str) -> None:
+        in_background(self._screen, work, lambda _: self.tell(done), self._failed)
+
+    def _failed(self, refusal: DeckError) -> None:
+        self.refuse(refusal.diagnostic.advice)

@@ -1,0 +1,93 @@
+"""Wiring: themes, styles, the one screen, the command palette and the ways out."""
+
+import asyncio
+import traceback
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import TYPE_CHECKING, ClassVar
+
+from textual.app import App, SystemCommand
+from textual.binding import Binding
+from textual.events import DescendantFocus
+from textual.screen import ModalScreen, Screen
+from textual.widgets import Input
+
+from deck.core.diagnostics import DeckError
+from deck.core.text import clean
+from deck.paths import STYLES
+from deck.ui.dialogs.signing import SigningDialog
+from deck.ui.keys import KEYS
+from deck.ui.screen import DeckScreen
+from deck.ui.themes import DARK, LIGHT, PLAIN
+
+if TYPE_CHECKING:
+    from deck.review.desk import Desk
+
+
+class DeckApp(App[DeckError]):
+    """Its return value is the error that kept the desk from opening, if any."""
+
+    TITLE = "deck"
+    CSS_PATH: ClassVar = [STYLES / name for name in ("app.tcss", "dialogs.tcss", "viewer.tcss")]
+    BINDINGS: ClassVar = [Binding("ctrl+c", "quit", show=False)]
+
+    def __init__(self, open_desk: Callable[[], "Desk"], *, plain: bool = False) -> None:
+        super().__init__(ansi_color=plain or None)
+        self._open_desk = open_desk
+        self._running_loop: asyncio.AbstractEventLoop | None = None
+        self._left_early: int | None = None
+        self.crash: str | None = None
+        self.animation_level = "none"
+        for theme in (DARK, LIGHT, PLAIN):
+            self.register_theme(theme)
+        self.theme = (PLAIN if plain else DARK).name
+
+    def get_default_screen(self) -> DeckScreen:
+        return DeckScreen(self._open_desk)
+
+    def on_mount(self) -> None:
+        self._running_loop = asyncio.get_running_loop()
+        if self._left_early is not None:
+            self.exit(return_code=self._left_early)
+
+    def on_descendant_focus(self, event: DescendantFocus) -> None:
+        if isinstance(event.widget, Input):
+            event.widget.cursor_blink = False
+
+    def leave(self, code: int) -> None:
+        """Exit from a signal handler or another thread."""
+        if self._running_loop is None:
+            self._left_early = code
+        elif not self._running_loop.is_closed():
+            self._running_loop.call_soon_threadsafe(partial(self.exit, return_code=code))
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if action == "command_palette":
+            return not isinstance(self.screen, ModalScreen)
+        if action == "quit":
+            return not (isinstance(self.screen, SigningDialog) and self.screen.busy)
+        return True
+
+    def get_system_commands(self, screen: Screen[object]) -> Iterable[SystemCommand]:
+        for key in KEYS:
+            if key.in_palette:
+                run = partial(screen.run_action, key.action)
+                yield SystemCommand(f"{key.help}  ({key.shown})", "", run)
+
+    def action_toggle_theme(self) -> None:
+        if self.theme == PLAIN.name:
+            self.notify("With 16 colours or none, deck uses the terminal's own.", markup=False)
+        else:
+            self.theme = (LIGHT if self.theme == DARK.name else DARK).name
+
+    def _handle_exception(self, error: Exception) -> None:
+        """Textual's own report prints local variables, and one of them may be a passphrase."""
+        trace = clean("".join(traceback.format_exception(error)))
+        self.crash = self.crash or f"{trace}deck crashed. `deck status` shows where things stand."
+        super()._handle_exception(error)
+
+    def _print_error_renderables(self) -> None:
+        self._exit_renderables.clear()
+
+    def _fatal_error(self) -> None:
+        self._close_messages_no_wait()

@@ -1,0 +1,41 @@
+"""Runs the desk's blocking calls in daemon threads, which never delay quitting."""
+
+import contextlib
+import threading
+from collections.abc import Callable
+from typing import TypeVar
+
+from textual.message_pump import MessagePump
+
+from deck.core.diagnostics import DeckError, error
+
+T = TypeVar("T")
+INTERNAL_ERROR = "internal_error"
+
+
+def hand_over(node: MessagePump, callback: Callable[..., object], *args: object) -> None:
+    """From any thread, have `node` run `callback`. A node that has closed ignores it."""
+    with contextlib.suppress(RuntimeError):  # The event loop has ended.
+        node.call_later(lambda: callback(*args))
+
+
+def in_background(
+    node: MessagePump,
+    work: Callable[[], T],
+    done: Callable[[T], object],
+    failed: Callable[[DeckError], object],
+) -> None:
+    """Exactly one of `done` and `failed` is called, in turn with the messages of `node`."""
+
+    def attempt() -> None:
+        try:
+            result = work()
+        except DeckError as refusal:
+            hand_over(node, failed, refusal)
+        except Exception as fault:  # A fault over one run must not take the other runs away.
+            message = f"deck failed unexpectedly ({type(fault).__name__}: {fault})."
+            hand_over(node, failed, error(INTERNAL_ERROR, "", message, "Please report this."))
+        else:
+            hand_over(node, done, result)
+
+    threading.Thread(target=attempt, daemon=True).start()

@@ -1,0 +1,1 @@
+"""Dialogs. None opens unasked."""

@@ -1,0 +1,104 @@
+"""The button: one frozen candidate, its head typed out, and one signature."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+from textual.content import Content
+
+from deck.core.board import Offer, Outcome
+from deck.core.merging import Assessment, Method
+from deck.core.runs import Summary
+from deck.core.text import clean
+from deck.ui.background import in_background
+from deck.ui.dialogs.signing import UNKNOWN, SigningDialog
+from deck.ui.views.approval import merge_facts
+from deck.ui.views.ink import WARN, ink, short
+
+if TYPE_CHECKING:
+    from deck.review.desk import Desk
+
+
+class MergeDialog(SigningDialog):
+    """Opens at once on the assessment that was on screen, while the desk reads the forge."""
+
+    def __init__(
+        self, desk: "Desk", run: Summary, seen: Assessment, earlier_head: str | None
+    ) -> None:
+        super().__init__("Merge", short(seen.candidate.head), "sign and land", refusal="Not merged")
+        self._desk, self._run, self._seen, self._earlier_head = desk, run, seen, earlier_head
+        self._offer: Offer | None = None
+        self._viewed: frozenset[str] | None = None
+        self._methods: Sequence[Method] = ("merge", "squash")
+        self._method: Method = "merge"
+        self._confirmed_early = False
+
+    def on_mount(self) -> None:
+        in_background(self, self._read_offer, self._take_offer, self.failed)
+
+    def facts(self, width: int) -> Sequence[Content]:
+        offer = self._offer
+        rows = merge_facts(
+            offer.title if offer else self._run.task or self._run.run_id,
+            offer.assessment if offer else self._seen,
+            width,
+            viewed=self._viewed,
+            signer=offer.reviewer if offer else None,
+            methods=self._methods,
+            method=self._method,
+        )
+        if self._earlier_head:
+            warning = f"▲ The head was {short(self._earlier_head)} when you first looked."
+            rows.insert(1, ink(warning, WARN))
+        return rows
+
+    def prompt(self, width: int) -> Sequence[Content]:
+        if self._confirmed_early:
+            return [ink("◐ Reading the forge…"), ink("")]
+        return super().prompt(width)
+
+    def keys(self) -> Sequence[tuple[str, str]]:
+        switch = self.stage == "typing" and len(self._methods) > 1
+        return [*super().keys(), *([("tab", "method")] if switch else [])]
+
+    def press(self, key: str, character: str) -> None:
+        if self._confirmed_early and key != "escape":
+            return
+        if key in ("tab", "shift+tab") and self.stage == "typing":
+            following = self._methods.index(self._method) + 1
+            self._method = self._methods[following % len(self._methods)]
+        else:
+            super().press(key, character)
+
+    def confirmed(self) -> None:
+        self._confirmed_early = self._offer is None
+        if offer := self._offer:
+            land = partial(self._desk.land, offer, self._method)
+            self.sign(partial(land, ask=self.ask, step=self.step, cancel=self.cancel), self._landed)
+
+    def _read_offer(self) -> tuple[Offer, frozenset[str]]:
+        offer = self._desk.offer(self._run.key, self._seen.candidate)
+        return offer, self._desk.viewed(self._run.key, offer.assessment)
+
+    def _take_offer(self, read: tuple[Offer, frozenset[str]]) -> None:
+        offer, self._viewed = read
+        self._offer, self._methods = offer, offer.methods
+        early, self._confirmed_early = self._confirmed_early, False
+        # What was typed ahead holds only for exactly what the dialog showed at the time.
+        if _signed(offer.assessment) != _signed(self._seen) or self._method not in offer.methods:
+            self._method = self._method if self._method in offer.methods else offer.methods[0]
+            self.start_over("The forge has just been read, and this changed. Read it again.")
+        elif early and self.is_active:
+            self.confirmed()
+        self.redraw()
+
+    def _landed(self, outcome: Outcome) -> None:
+        if outcome.kind == "merged":
+            self.app.notify(clean(outcome.message), title="Merged", markup=False, timeout=10)
+            self.close()
+        else:
+            self.end(outcome.message, UNKNOWN if outcome.kind == "unknown" else None)
+
+
+def _signed(merge: Assessment) -> object:
+    return merge.forge, merge.candidate, merge.policy_commit, merge.evidence_digest, merge.gaps

@@ -1,0 +1,99 @@
+"""A dialog that acts only after a word has been typed, key by key, and Enter pressed."""
+
+from collections.abc import Sequence
+
+from textual.app import ComposeResult
+from textual.containers import Vertical
+from textual.content import Content
+from textual.events import Key, Paste
+from textual.screen import ModalScreen
+
+from deck.ui.views.ink import ACCENT, BLANK, GOOD, MUTED, WARN, hints, ink, line
+from deck.ui.widgets.lines import Bar, Page
+
+
+class TypedDialog(ModalScreen[None]):
+    """It reads keys itself, with no focus, so none is lost or passed on while it opens."""
+
+    AUTO_FOCUS = ""
+
+    def __init__(self, title: str, word: str, verb: str) -> None:
+        super().__init__()
+        self._word, self._verb = word, verb
+        self._typed = self._remark = ""
+        self._page, self._keys = Page(), Bar()
+        self._page.can_focus = False
+        self.frame = Vertical(self._page, self._keys, classes="dialog")
+        self.frame.border_title = ink(title)
+
+    def compose(self) -> ComposeResult:
+        yield self.frame
+
+    def facts(self, width: int) -> Sequence[Content]:
+        raise NotImplementedError
+
+    def confirmed(self) -> None:
+        raise NotImplementedError
+
+    def body(self, width: int) -> Sequence[Content]:
+        return [*self.facts(width), BLANK, *self.prompt(width)]
+
+    def prompt(self, width: int) -> Sequence[Content]:
+        style = f"bold {GOOD if self._word.startswith(self._typed) else WARN}"
+        ask = line(ink("Type "), ink(self._word, f"bold {ACCENT}"), ink(f" to {self._verb}"))
+        entry = line(ink("  › ", MUTED), ink(self._typed, style), ink(" ", "reverse"))
+        return [line(ask, entry), ink(self._remark, WARN)]
+
+    def keys(self) -> Sequence[tuple[str, str]]:
+        return [("enter", self._verb), ("esc", "cancel")]
+
+    def redraw(self) -> None:
+        drawn = line(ink(" "), hints(self.keys()))
+        self._page.show(self.body)
+        self._keys.show(lambda width: drawn)
+
+    def close(self) -> None:
+        if self.is_active:
+            self.dismiss()
+
+    def on_mount(self) -> None:
+        self.redraw()
+
+    def on_key(self, event: Key) -> None:
+        event.stop().prevent_default()
+        if event.key in ("up", "down"):
+            self._page.step(1 if event.key == "down" else -1)
+        elif self.is_active:
+            self.press("escape" if event.key == "ctrl+c" else event.key, _character(event))
+            self.redraw()
+
+    def on_paste(self, event: Paste) -> None:
+        event.stop().prevent_default()
+        self.paste(event.text)
+        self.redraw()
+
+    def paste(self, text: str) -> None:
+        self.start_over("Pasted text is dropped. Type it.")
+
+    def start_over(self, remark: str) -> None:
+        self._typed, self._remark = "", remark
+
+    def press(self, key: str, character: str) -> None:
+        if key == "escape":
+            self.close()
+        elif key != "enter":
+            self._typed = edited(self._typed, key, character.lower())[: len(self._word) + 8]
+            self._remark = ""
+        elif self._typed == self._word:
+            self.start_over("")
+            self.confirmed()
+        elif self._typed:
+            self.start_over(f"That is not {self._word}.")
+
+
+def edited(text: str, key: str, character: str) -> str:
+    return {"backspace": text[:-1], "ctrl+u": "", "ctrl+w": ""}.get(key, text + character)
+
+
+def _character(event: Key) -> str:
+    return event.character if event.is_printable and event.character else ""

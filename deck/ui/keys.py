@@ -1,0 +1,119 @@
+"""Every key in one table, which feeds the bindings, footer, help and command palette."""
+
+from dataclasses import dataclass
+
+from deck.core.runs import Detail
+from deck.core.text import count
+
+
+@dataclass(frozen=True)
+class Key:
+    keys: str
+    shown: str
+    action: str
+    help: str
+    section: str
+    in_palette: bool = True
+
+
+def _section(name: str, *rows: tuple[str, str, str, str], in_palette: bool = True) -> list[Key]:
+    return [Key(*row, name, in_palette) for row in rows]
+
+
+KEYS = (
+    *_section(
+        "Move",
+        ("j,down", "j ↓", "step(1)", "Down"),
+        ("k,up", "k ↑", "step(-1)", "Up"),
+        ("ctrl+d,pagedown", "ctrl+d", "page(1)", "Half a page down"),
+        ("ctrl+u,pageup", "ctrl+u", "page(-1)", "Half a page up"),
+        ("g,home", "g", "edge(-1)", "First"),
+        ("G,end", "G", "edge(1)", "Last"),
+        ("enter", "enter", "open", "Open"),
+        ("escape", "esc", "back", "Back, or clear the filter"),
+        ("left_square_bracket", "[", "turn(-1)", "Previous tab"),
+        ("right_square_bracket", "]", "turn(1)", "Next tab"),
+        in_palette=False,
+    ),
+    *_section(
+        "Review",
+        ("d", "d", "diff", "Read the diff"),
+        ("v", "v", "verify", "Verify: run the gates"),
+        ("a", "a", "answer", "Answer, acknowledge a gap"),
+        ("x", "x", "send_back", "Send back with a message"),
+        ("m", "m", "merge", "Merge: sign and land"),
+        ("exclamation_mark", "!", "alarm", "Acknowledge an alarm"),
+        ("y", "y", "copy", "Copy the head, id or path"),
+    ),
+    *_section(
+        "Deck",
+        ("slash", "/", "filter", "Filter the queue"),
+        ("z", "z", "zoom", "Detail on the whole screen"),
+        ("t", "t", "app.toggle_theme", "Dark or light theme"),
+        ("question_mark", "?", "help", "Help"),
+        ("q", "q", "app.quit", "Quit"),
+    ),
+)
+VIEWER_HELP = (
+    ("/ n N", "Search, next, previous"),
+    ("h l", "Left, right"),
+    ("J K", "Next, previous file"),
+    ("space", "Mark the file as viewed"),
+    ("f", "Show or hide the file list"),
+)
+_AT_A_GLANCE = ("queue", "overview")
+_SEARCH = [("/", "search")]
+_VIEWER_KEYS = {"diff": [("J K", "files"), ("space", "viewed"), *_SEARCH]}
+_TAB_KEYS = {
+    "gates": [("enter", "log"), ("v", "verify")],
+    "gaps": [("enter", "go there")],
+    "artifacts": [("enter", "read")],
+}
+
+
+def why_off(action: str, detail: Detail | None, *, read_only: bool) -> str | None:
+    """Why `action` does not apply to the run on screen. The desk checks again when it acts."""
+    if read_only and action != "diff":
+        return "This deck is read-only. Start it without --read-only to act."
+    if detail is None:
+        return "Select a run first."
+    if detail.summary.view_only:
+        return "This run is view-only: deck shows what it reports, and cannot act on it."
+    if action == "answer":
+        waiting = any(gap.severity == "review" and not gap.acknowledged for gap in detail.gaps)
+        return None if waiting else "This run has no question to answer and no gap to acknowledge."
+    merge = detail.merge
+    if merge is None:
+        if detail.summary.is_request:
+            return "deck has not assessed this request yet."
+        return "This run has not asked for a merge."
+    if action == "diff":
+        return None if merge.changes else "There is no change to show."
+    if merge.merged_as:
+        return "This run has already landed."
+    if action == "merge" and merge.blockers:
+        shown = [blocker.message for blocker in merge.blockers[:3]]
+        rest = len(merge.blockers) - len(shown)
+        return "\n".join(
+            shown + ([f"The overview has {count(rest, 'more blocker')}."] * (rest > 0))
+        )
+    return None
+
+
+def footer_keys(
+    place: str, detail: Detail | None, *, read_only: bool, in_viewer: bool
+) -> list[tuple[str, str]]:
+    """The keys that apply in `place` (the queue, the filter or a tab), most useful first."""
+    if place == "filter":
+        return [("enter", "keep"), ("esc", "clear")]
+    acts = {
+        "merge": ("m", "merge"),
+        "answer": ("a", "acknowledge"),
+        "send_back": ("x", "send back"),
+        **({"diff": ("d", "diff"), "verify": ("v", "verify")} if place in _AT_A_GLANCE else {}),
+    }
+    pairs = [pair for act, pair in acts.items() if not why_off(act, detail, read_only=read_only)]
+    if place == "queue":
+        return [*pairs, ("/", "filter"), ("enter", "open"), ("[ ]", "tabs")]
+    local = _VIEWER_KEYS.get(place, _SEARCH) if in_viewer else _TAB_KEYS.get(place, [])
+    return [("esc", "back"), *pairs, *local, ("[ ]", "tabs")]

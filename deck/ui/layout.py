@@ -1,0 +1,127 @@
+"""The screen's panes, and the keys that only move about in them."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from textual.app import ComposeResult
+from textual.containers import Container, Horizontal
+from textual.events import Resize
+from textual.screen import Screen
+from textual.widgets import Input, Static
+
+from deck.ui.viewer import DiffView, LogView
+from deck.ui.views import queue
+from deck.ui.widgets.detail import DetailPane
+from deck.ui.widgets.lines import Bar, Sheet
+from deck.ui.widgets.rows import Rows
+from deck.ui.widgets.tabs import ListTab
+
+if TYPE_CHECKING:
+    from deck.review.desk import Desk
+
+_WIDE = 120
+
+
+class Layout(Screen[None]):
+    """Queue and detail sit side by side when wide. Otherwise, entering the detail zooms it."""
+
+    AUTO_FOCUS = "#queue"
+
+    def __init__(self, desk: Callable[[], "Desk"]) -> None:
+        super().__init__()
+        self.header, self.banner, self.footer = Bar(id="header"), Bar(id="alarm"), Bar(id="footer")
+        self.queue: Rows[queue.Row] = Rows(queue.identify, self.selection_moved, id="queue")
+        self.pane = DetailPane(desk, self.show_keys)
+        self.filter = Input(
+            placeholder="words, -word, archived", compact=True, select_on_focus=False
+        )
+        self.filter.cursor_blink = False
+
+    def compose(self) -> ComposeResult:
+        yield self.header
+        yield self.banner
+        with Horizontal(id="filter"):
+            yield Static("/", markup=False)
+            yield self.filter
+        yield Container(self.queue, self.pane, id="body")
+        yield self.footer
+
+    def selection_moved(self) -> None:
+        raise NotImplementedError
+
+    def show_keys(self) -> None:
+        raise NotImplementedError
+
+    @property
+    def in_detail(self) -> bool:
+        return self.focused is not None and self.pane in self.focused.ancestors
+
+    @property
+    def in_viewer(self) -> bool:
+        """The log and diff viewers bring their own keys for moving and searching."""
+        return self.in_detail and not isinstance(self.focused, Sheet)
+
+    def on_resize(self, event: Resize) -> None:
+        self.set_class(event.size.width >= _WIDE, "wide")
+
+    def on_descendant_focus(self) -> None:
+        self.show_keys()
+
+    def on_rows_opened(self) -> None:
+        self.action_open()
+
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        if event.input is self.filter:
+            self.set_class(bool(self.filter.value.strip()), "filtering")
+            self.set_focus(self.queue)
+
+    def enter_detail(self) -> None:
+        self.set_class(self.has_class("zoomed") or not self.has_class("wide"), "zoomed")
+        self.set_focus(self.pane.entry)
+
+    def action_step(self, lines: int) -> None:
+        (self.focused if isinstance(self.focused, Sheet) else self.queue).step(lines)
+
+    def action_page(self, direction: int) -> None:
+        self.action_step(direction * max((self.focused or self.queue).size.height // 2, 1))
+
+    def action_edge(self, direction: int) -> None:
+        self.action_step(direction * max((self.focused or self.queue).virtual_size.height, 2))
+
+    def action_turn(self, by: int) -> None:
+        self.pane.turn(by)
+
+    def action_open(self) -> None:
+        tab = self.pane.tab
+        if not self.in_detail:
+            self.enter_detail()
+        elif tab is self.pane.gaps and (gap := self.pane.gaps.rows.selected):
+            self.pane.follow_gap(gap)
+        elif isinstance(tab, ListTab) and tab.has_class("reading"):
+            self.set_focus(tab.reader.lines)
+
+    def action_back(self) -> None:
+        if self.in_viewer and isinstance(self.pane.tab, ListTab):
+            self.set_focus(self.pane.entry)
+            return
+        if not self.in_detail:
+            self.filter.clear()
+            self.remove_class("filtering")
+        self.remove_class("zoomed")
+        self.set_focus(self.queue)
+
+    def action_zoom(self) -> None:
+        if self.has_class("zoomed"):
+            self.remove_class("zoomed")
+        else:
+            self.add_class("zoomed")
+            if not self.in_detail:
+                self.set_focus(self.pane.entry)
+
+    def action_filter(self) -> None:
+        viewer = self.focused.parent if self.focused else None
+        if isinstance(viewer, DiffView | LogView):
+            viewer.action_open_search()
+        else:
+            self.remove_class("zoomed").add_class("filtering")
+            self.set_focus(self.filter)

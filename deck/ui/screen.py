@@ -1,0 +1,193 @@
+"""The one screen: snapshots come in from the desk, and keys go out as acts."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, ClassVar
+
+from textual.binding import Binding
+from textual.events import Click
+from textual.widgets import Input
+
+from deck.core.board import Snapshot
+from deck.core.diagnostics import Diagnostic
+from deck.core.queue import arrange, counts
+from deck.core.runs import Detail, RunKey, Summary
+from deck.core.text import one_line
+from deck.ui.acts import Acts
+from deck.ui.background import hand_over, in_background
+from deck.ui.dialogs.help import HelpDialog
+from deck.ui.feed import Feed
+from deck.ui.keys import KEYS, footer_keys, why_off
+from deck.ui.layout import Layout
+from deck.ui.reading import Reading
+from deck.ui.views import bars, queue
+from deck.ui.views.ink import MUTED, prose
+
+if TYPE_CHECKING:
+    from deck.review.desk import Desk
+
+_MOVES = ("step", "page", "edge", "open")
+_AGE_TICK_SECONDS = 10
+
+
+class DeckScreen(Layout):
+    # Textual runs a priority binding before it reads the next key, so a burst of keys acts in
+    # order, and those that follow `m` reach the dialog. Esc is left to a viewer's search first.
+    BINDINGS: ClassVar = [
+        Binding(key.keys, key.action, show=False, priority=key.action != "back") for key in KEYS
+    ]
+
+    def __init__(self, open_desk: Callable[[], "Desk"]) -> None:
+        self._feed = Feed(open_desk, partial(hand_over, self, self._take_snapshot))
+        super().__init__(self._feed.desk)
+        self._reading = Reading(self.pane, self._feed.desk, self.show_keys)
+        self._acts = Acts(self, self._feed.desk)
+        self._snapshot = Snapshot(loading=True)
+
+    def on_mount(self) -> None:
+        self._show_snapshot()
+        self.set_interval(_AGE_TICK_SECONDS, self.queue.update)
+        self.call_after_refresh(
+            in_background, self, self._feed.start, lambda _: None, self.app.exit
+        )
+
+    def on_unmount(self) -> None:
+        self._feed.stop()
+
+    def on_input_changed(self, event: Input.Changed) -> None:
+        if event.input is self.filter:
+            self._show_queue()
+            if self.queue.selected is None:
+                self.queue.select_first()
+
+    def on_click(self, event: Click) -> None:
+        if event.widget is self.banner:
+            self.action_alarm()
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if self.focused is self.filter:
+            return action in ("back", "step", "page")
+        return not (self.in_viewer and action in _MOVES)
+
+    def selection_moved(self, changed: frozenset[RunKey] = frozenset()) -> None:
+        row = self.queue.selected
+        self._reading.follow(row if isinstance(row, Summary) else None, changed)
+        if isinstance(row, Diagnostic):
+            self.pane.say(partial(queue.problem_page, row))
+        elif row is None:
+            self._explain_absence()
+        self.show_keys()
+
+    def show_keys(self) -> None:
+        self.pane.mark_entered(self.in_detail)
+        place = "filter" if self.focused is self.filter else "queue"
+        pairs = footer_keys(
+            self.pane.current if self.in_detail else place,
+            self.pane.detail,
+            read_only=self._feed.read_only,
+            in_viewer=self.in_viewer,
+        )
+        self.footer.show(partial(bars.footer, pairs, typing=place == "filter"))
+
+    def action_diff(self) -> None:
+        if self._subject("diff"):
+            self.pane.open("diff")
+            self.enter_detail()
+
+    def action_merge(self) -> None:
+        if detail := self._subject("merge"):
+            self._acts.merge(detail, self._reading.earlier_head(detail))
+
+    async def action_send_back(self) -> None:
+        if detail := self._subject("send_back"):
+            await self._acts.send_back(detail)
+
+    def action_verify(self) -> None:
+        if detail := self._subject("verify"):
+            self._acts.verify(detail)
+
+    def action_answer(self) -> None:
+        """A gap is acknowledged only while it is in view, so the first `a` may only show it."""
+        if detail := self._subject("answer"):
+            waiting = [g for g in detail.gaps if g.severity == "review" and not g.acknowledged]
+            selected = self.pane.gaps.rows.selected if self.pane.current == "gaps" else None
+            if selected and selected in waiting:
+                self._acts.acknowledge_gap(detail.summary.key, selected)
+            else:
+                self.pane.open("gaps")
+                self.pane.gaps.rows.select(waiting[0].id)
+                self.enter_detail()
+
+    def action_alarm(self) -> None:
+        if self._snapshot.alarms:
+            self._acts.acknowledge_alarm(max(self._snapshot.alarms, key=lambda each: each.blocks))
+        else:
+            self._acts.refuse("There is no alarm.")
+
+    def action_copy(self) -> None:
+        row, detail = self.queue.selected, self.pane.detail
+        head = detail.merge.candidate.head if detail and detail.merge else None
+        if isinstance(row, Summary | Diagnostic):
+            text = one_line(head or (row.run_id if isinstance(row, Summary) else row.path))
+            self.app.copy_to_clipboard(text)
+            self._acts.tell(f"Copied {text}")
+        else:
+            self._acts.refuse("Select a row first.")
+
+    def action_help(self) -> None:
+        self.app.push_screen(HelpDialog())
+
+    def _subject(self, action: str) -> Detail | None:
+        """The run on screen if `action` applies to it; otherwise the reviewer is told why not."""
+        detail = self.pane.detail
+        if detail is None and self._reading.run:
+            reason: str | None = "This run is not on screen yet."
+        else:
+            reason = why_off(action, detail, read_only=self._feed.read_only)
+        if reason:
+            self._acts.refuse(reason)
+        return None if reason else detail
+
+    def _take_snapshot(self) -> None:
+        settling = self._snapshot.loading and not self.queue.touched and not self.in_detail
+        self._snapshot, changed = self._feed.take()
+        self._show_snapshot(changed, from_the_top=settling and self.is_current)
+
+    def _show_snapshot(
+        self, changed: frozenset[RunKey] = frozenset(), *, from_the_top: bool = False
+    ) -> None:
+        snapshot = self._snapshot
+        self.header.show(
+            partial(bars.header, snapshot, counts(snapshot.runs), self._feed.read_only)
+        )
+        self.banner.display = bool(snapshot.alarms)
+        if snapshot.alarms:
+            alarms = sorted(snapshot.alarms, key=lambda alarm: not alarm.blocks)
+            self.banner.show(partial(bars.banner, alarms))
+        self._show_queue(changed, from_the_top=from_the_top)
+
+    def _show_queue(
+        self, changed: frozenset[RunKey] = frozenset(), *, from_the_top: bool = False
+    ) -> None:
+        runs = self._snapshot.runs
+        sections = arrange(runs, self._snapshot.problems, self.filter.value)
+        rows = queue.rows_of(sections, airy=self.has_class("wide"))
+        self.queue.show(rows, partial(queue.draw, repos=queue.repo_width(runs)))
+        self.set_class(not runs and not self._snapshot.problems, "vacant")
+        if from_the_top:
+            self.queue.select_first()
+        self.selection_moved(changed)
+
+    def _explain_absence(self) -> None:
+        if self._snapshot.loading:
+            text = "Loading…"
+        elif self.has_class("vacant"):
+            self.pane.say(partial(queue.empty_page, self._feed.sources))
+            return
+        elif self.queue.vanished:
+            text = "The selected row is gone. Pick another with j or k."
+        elif self.filter.value:
+            text = "Nothing matches the filter. Esc clears it."
+        else:
+            text = "Every run is archived. Filter for archived to see them."
+        self.pane.say(lambda width: prose(text, width, MUTED))

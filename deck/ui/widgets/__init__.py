@@ -1,0 +1,1 @@
+"""Widgets take view models and post messages."""

@@ -1,0 +1,121 @@
+"""The detail pane: a tab bar, the run's title, and the tab in view."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+from textual.app import ComposeResult
+from textual.content import Content
+from textual.events import Click
+from textual.widget import Widget
+
+from deck.core.merging import Gap
+from deck.core.runs import Detail, RunKey
+from deck.ui.views import bars, history, overview
+from deck.ui.views.ink import BLANK, RULE, ink, line
+from deck.ui.widgets.diff_tab import DiffTab
+from deck.ui.widgets.lines import Bar, Page
+from deck.ui.widgets.tabs import ArtifactsTab, GapsTab, GatesTab, PageTab, Tab
+
+if TYPE_CHECKING:
+    from deck.review.desk import Desk
+
+
+class DetailPane(Widget):
+    """Only the tab in view is kept up to date. `changed` is called when another comes into view."""
+
+    def __init__(self, desk: Callable[[], "Desk"], changed: Callable[[], None]) -> None:
+        super().__init__()
+        self._changed = changed
+        self._bar, self._title, self._note = Bar(id="tab-bar"), Bar(id="title"), Page(id="note")
+        self._diff, self._gates, self.gaps = DiffTab(desk), GatesTab(), GapsTab()
+        self._tabs: dict[str, Tab] = {
+            "overview": PageTab(overview.page),
+            "diff": self._diff,
+            "gates": self._gates,
+            "gaps": self.gaps,
+            "decisions": PageTab(history.decisions_page),
+            "timeline": PageTab(history.timeline_page),
+            "artifacts": ArtifactsTab(),
+        }
+        self._last_shown: dict[str, RunKey] = {}
+        self._entered = False
+        self.current = "overview"
+        self.detail: Detail | None = None  # what is on screen
+
+    def compose(self) -> ComposeResult:
+        yield from (self._bar, self._title, self._note, *self._tabs.values())
+
+    @property
+    def tab(self) -> Tab:
+        return self._tabs[self.current]
+
+    @property
+    def entry(self) -> Widget:
+        return self.tab.entry if self.detail else self._note
+
+    def show(self, detail: Detail) -> None:
+        self.detail = detail
+        self._title.show(partial(overview.title, detail))
+        self._arrange()
+
+    def say(self, write: Callable[[int], Sequence[Content]], about: Detail | None = None) -> None:
+        """Show a page in place of a run's tabs."""
+        self.detail = None
+        self._title.show(lambda width: overview.title(about, width) if about else BLANK)
+        self._note.show(write, rewind=True)
+        self._arrange(titled=about is not None)
+
+    def open(self, name: str) -> None:
+        self.current = name
+        self._arrange(titled=self._title.display)
+        self._changed()
+
+    def turn(self, by: int) -> None:
+        names = list(self._tabs)
+        self.open(names[(names.index(self.current) + by) % len(names)])
+
+    def follow_gap(self, gap: Gap) -> None:
+        """Go to the hunk or the log that a gap speaks of."""
+        if gap.path:
+            self.open("diff")
+            self._diff.jump_to(gap.path, gap.line)
+        elif gap.gate:
+            self.open("gates")
+            self._gates.rows.select((None, gap.gate))
+
+    def mark_entered(self, entered: bool) -> None:
+        self._entered = entered
+        self._bar.show(partial(self._draw_bar, self._badges(), self.current, entered))
+
+    def on_click(self, event: Click) -> None:
+        if event.widget is self._bar:
+            badges, edge = self._badges(), self._bar.region.x
+            labels = bars.tab_labels(badges, self.current, self._entered, self._bar.size.width)
+            for name, label in zip(badges, labels, strict=True):
+                edge += label.cell_length
+                if event.screen_x < edge:
+                    self.open(name)
+                    break
+
+    def _arrange(self, titled: bool = True) -> None:
+        entered = self.screen.focused is not None and self in self.screen.focused.ancestors
+        self._title.display, self._note.display = titled, self.detail is None
+        for tab in self._tabs.values():
+            tab.display = self.detail is not None and tab is self.tab
+        if self.detail:
+            key = self.detail.summary.key
+            self.tab.show(self.detail, fresh=self._last_shown.get(self.current) != key)
+            self._last_shown[self.current] = key
+        if entered and not (self.detail and self.tab.has_focus_within):
+            self.screen.set_focus(self.entry)
+        self.mark_entered(self._entered)
+
+    def _badges(self) -> dict[str, str]:
+        gaps = len(self.detail.gaps) if self.detail else 0
+        return {name: str(gaps) if name == "gaps" and gaps else "" for name in self._tabs}
+
+    @staticmethod
+    def _draw_bar(badges: dict[str, str], current: str, entered: bool, width: int) -> Content:
+        labels = line(*bars.tab_labels(badges, current, entered, width))
+        return line(labels, ink("─" * (width - labels.cell_length), RULE))

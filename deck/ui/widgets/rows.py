@@ -1,0 +1,132 @@
+"""A list whose selection follows an identity, never a row number."""
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import ClassVar, Generic, TypeVar
+
+from textual.content import Content
+from textual.events import Click
+from textual.message import Message
+from textual.style import Style
+
+from deck.ui.views.ink import ACCENT, BLANK, MUTED, cell, ink, line
+from deck.ui.widgets.lines import Sheet
+
+T = TypeVar("T")
+
+
+class Rows(Sheet, Generic[T], can_focus=True):
+    """When the selected row vanishes nothing is selected, so no key can hit its neighbour.
+
+    `identify` gives None for a row that cannot be selected. `moved` is a call, not a message,
+    so that whatever depends on the selection has changed before the next key is read.
+    """
+
+    COMPONENT_CLASSES: ClassVar = {"rows--selected"}
+
+    class Opened(Message):
+        """A row was double-clicked."""
+
+    def __init__(
+        self,
+        identify: Callable[[T], Hashable | None],
+        moved: Callable[[], None],
+        *,
+        id: str | None = None,
+    ) -> None:
+        super().__init__(id=id)
+        self._identify, self._moved = identify, moved
+        self._draw: Callable[[T, int], Content] = lambda row, width: BLANK
+        self._rows: Sequence[T] = ()
+        self._identity: Hashable | None = None
+        self._index = 0  # where the selection is, or last was
+        self._present = False
+        self.touched = False  # whether the user has moved the selection
+
+    @property
+    def selected(self) -> T | None:
+        return self._rows[self._index] if self._present else None
+
+    @property
+    def vanished(self) -> bool:
+        return self._identity is not None and not self._present
+
+    def show(self, rows: Sequence[T], draw: Callable[[T, int], Content]) -> None:
+        was_in_view = 0 <= self._index - self.scroll_offset.y < self.size.height
+        self._rows, self._draw = rows, draw
+        self._present = False
+        if self._identity is None:
+            self._settle(0, 1)
+        else:
+            self._find(self._identity)
+        self.update()
+        if was_in_view:
+            self._reveal()
+
+    def update(self) -> None:
+        self.redraw(len(self._rows))
+
+    def select(self, identity: Hashable) -> None:
+        self._find(identity)
+        self._after_move()
+
+    def select_first(self) -> None:
+        self._identity, self._present = None, False
+        self._settle(0, 1)
+        self._after_move()
+
+    def step(self, lines: int) -> None:
+        self.touched = True
+        start = self._index + (lines if self._present or abs(lines) > 1 else min(lines, 0))
+        self._settle(start, 1 if lines > 0 else -1)
+        self._after_move()
+
+    def content_at(self, index: int) -> Content:
+        if index >= len(self._rows):
+            return BLANK
+        selected = self._present and index == self._index
+        edge = ink("▌", ACCENT if self.has_focus else MUTED) if selected else ink(" ")
+        return line(edge, cell(self._draw(self._rows[index], self.room), self.room))
+
+    def style_at(self, index: int) -> Style:
+        if self._present and index == self._index:
+            return self.get_visual_style("rows--selected")
+        return self.visual_style
+
+    def on_resize(self) -> None:
+        self._reveal()
+
+    def on_click(self, event: Click) -> None:
+        offset = event.get_content_offset(self)
+        index = offset.y + self.scroll_offset.y if offset else len(self._rows)
+        if index < len(self._rows) and (identity := self._identify(self._rows[index])):
+            self.touched = True
+            self.select(identity)
+            if event.chain == 2:
+                self.post_message(self.Opened())
+
+    def _find(self, identity: Hashable) -> None:
+        for index, row in enumerate(self._rows):
+            if self._identify(row) == identity:
+                self._identity, self._index, self._present = identity, index, True
+                return
+
+    def _settle(self, start: int, direction: int) -> None:
+        """Select the first selectable row from `start` onwards, or else the nearest behind it."""
+        start = max(0, min(start, len(self._rows) - 1))
+        for way in (direction, -direction) if self._rows else ():
+            for index in range(start, len(self._rows) if way > 0 else -1, way):
+                if (identity := self._identify(self._rows[index])) is not None:
+                    self._identity, self._index, self._present = identity, index, True
+                    return
+
+    def _after_move(self) -> None:
+        self.update()
+        self._reveal()
+        self._moved()
+
+    def _reveal(self) -> None:
+        """Keep the line above in view too: it may be the row's heading."""
+        height, top = self.size.height, self.scroll_offset.y
+        wanted = max(min(top, self._index - 1), self._index - height + 1, 0)
+        if self._present and height and wanted != top:
+            self.scroll_to(y=wanted, animate=False, immediate=True, force=True)
