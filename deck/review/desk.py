@@ -1,0 +1,224 @@
+"""Everything that a reviewer can do. Each method blocks, and raises DeckError to refuse."""
+
+import threading
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from deck.assess.jobs import job_for
+from deck.assess.notes import Notes
+from deck.assess.survey import Judged, Survey
+from deck.core.board import Alarm, Offer, Outcome, Snapshot
+from deck.core.changes import FileChange
+from deck.core.diagnostics import error
+from deck.core.gates import UNDER_WAY
+from deck.core.journal import Event
+from deck.core.merging import Assessment, Candidate, Gap, Method
+from deck.core.runs import Detail, Feedback, RunKey
+from deck.git.diff import Diff, open_diff
+from deck.git.keys import public_half
+from deck.review import alarms, landing
+from deck.review.signing import Prompts, Signer
+from deck.review.station import Station
+from deck.store.source import open_source
+from deck.store.state import remembered_key
+from deck.store.watch import Watcher
+from deck.verify import launch
+from deck.verify.sandbox import find_sandbox
+
+Publish = Callable[[Snapshot, frozenset[RunKey]], None]
+Ask = Callable[[str], str | None]
+Tell = Callable[[str], None]
+
+
+class Desk:
+    def __init__(
+        self, sources: Sequence[str], *, key: Path | None = None, read_only: bool = False
+    ) -> None:
+        self.read_only = read_only
+        self._key = key
+        opened = [open_source(spec, may_appear=True) for spec in sources or ["."]]
+        self._stations = {
+            source.name: Station(source, self._changed, self._key_for, read_only=read_only)
+            for source in opened
+        }
+        self.sources = tuple(self._stations)
+        self._watcher = Watcher(
+            [station.survey.source for station in self._stations.values()],
+            lambda source, run_ids: self._stations[source.name].touch(run_ids),
+        )
+        self._publish: Publish | None = None
+        self._publishing = threading.Lock()
+        self._landing = threading.Lock()
+
+    def start(self, publish: Publish) -> None:
+        """`publish` gets everything, and the runs whose detail may differ, from another thread."""
+        self._publish = publish
+        for station in self._stations.values():
+            station.start()
+        self._watcher.start()
+
+    def stop(self) -> None:
+        self._publish = None
+        self._watcher.stop()
+        for station in self._stations.values():
+            station.stop()
+
+    def detail(self, key: RunKey) -> Detail:
+        return self._survey(key).detail(key.run_id)
+
+    def open_diff(self, key: RunKey, assessment: Assessment) -> Diff:
+        project, candidate = self._survey(key).project, assessment.candidate
+        if project is None or candidate.base is None or candidate.tree is None:
+            reason = assessment.blockers[-1].message if assessment.blockers else None
+            raise error("no_diff", key.run_id, "There is no merged tree to show.", reason)
+        return open_diff(project.mirror.git, candidate.base, candidate.tree)
+
+    def viewed(self, key: RunKey, assessment: Assessment) -> frozenset[str]:
+        return self._notes(key).viewed(assessment.changes)
+
+    def mark_viewed(self, key: RunKey, change: FileChange, viewed: bool) -> None:
+        self._notes(key).mark_viewed(change, viewed)
+
+    def has_sandbox(self) -> bool:
+        return find_sandbox() is not None
+
+    def verify(self, key: RunKey, *, unsandboxed: bool = False) -> None:
+        """Run the gates again, whatever evidence there is."""
+        judged = self._open_request(key)
+        reading, assessment = judged.reading, judged.assessment
+        if any(gate.status in UNDER_WAY for gate in assessment.gates):
+            raise error("gates_running", key.run_id, "The gates are already running.")
+        if not self.has_sandbox() and (reading.forge.policy.require_sandbox or not unsandboxed):
+            message = "There is no sandbox here to run an agent's code in."
+            raise error("no_sandbox", key.run_id, message, "`deck doctor` says how to get one.")
+        job = job_for(
+            reading.project,
+            reading.forge,
+            judged.run_dir,
+            assessment.candidate,
+            allow_unsandboxed=unsandboxed,
+            again=True,
+        )
+        if job is None:
+            reason = assessment.blockers[0].message if assessment.blockers else None
+            raise error("nothing_to_verify", key.run_id, "There is nothing to run.", reason)
+        launch.start(job)
+        self._touch(key)
+
+    def send_back(self, key: RunKey, message: str) -> None:
+        if not (message := message.strip()):
+            raise error("bad_value", key.run_id, "Tell the agent what to change.")
+        judged = self._open_request(key)
+        head, by = judged.assessment.candidate.head, self._name(judged)
+        run = judged.run_dir.append(
+            Event("sent_back", {"message": message, "head": head, "by": by})
+        )
+        number = run.request.number if run.request else 0
+        Notes(judged.run_dir).record_send_back(Feedback(message, time.time(), head, by), number)
+        self._touch(key)
+
+    def acknowledge_gap(self, key: RunKey, gap: Gap) -> None:
+        judged = self._open_request(key)
+        if gap.severity != "review":
+            why = (
+                "is proved, so the agent must mend it"
+                if gap.severity == "blocking"
+                else "is a hint"
+            )
+            raise error("not_acknowledgeable", key.run_id, f"This gap {why}.")
+        if gap.id not in {each.id for each in judged.assessment.gaps}:
+            raise error("candidate_moved", key.run_id, "That gap has changed.", "Look again.")
+        Notes(judged.run_dir).acknowledge(gap.id)
+        self._touch(key)
+
+    def offer(self, key: RunKey, seen: Candidate) -> Offer:
+        """Freeze `seen` for the merge dialog."""
+        self._check_writable()
+        survey = self._survey(key)
+        try:
+            return landing.make_offer(survey, key, seen, self._signing_key(survey))
+        finally:
+            self._touch(key)
+
+    def land(
+        self,
+        offer: Offer,
+        method: Method,
+        *,
+        ask: Ask,
+        step: Tell,
+        cancel: threading.Event | None = None,
+    ) -> Outcome:
+        self._check_writable()
+        survey = self._survey(offer.run)
+        signer = Signer(self._signing_key(survey), Prompts(ask, step, cancel or threading.Event()))
+        try:
+            with self._landing:
+                return landing.land(survey, offer, method, signer)
+        finally:
+            self._touch(offer.run, read_forge=True)
+
+    def acknowledge_alarm(
+        self, alarm: Alarm, *, ask: Ask, step: Tell, cancel: threading.Event | None = None
+    ) -> None:
+        self._check_writable()
+        station = self._stations[alarm.source]
+        prompts = Prompts(ask, step, cancel or threading.Event())
+        try:
+            signer = Signer(self._signing_key(station.survey), prompts)
+            alarms.acknowledge(station.survey, alarm, signer)
+        finally:
+            station.touch(set(), read_forge=True)
+
+    def _open_request(self, key: RunKey) -> Judged:
+        self._check_writable()
+        survey = self._survey(key)
+        judged = survey.judge(key.run_id, survey.read())
+        if judged.assessment.merged_as:
+            raise error("already_merged", key.run_id, judged.assessment.blockers[0].message)
+        return judged
+
+    def _check_writable(self) -> None:
+        if self.read_only:
+            raise error("read_only", "", "This deck is read-only.", "Start it without --read-only.")
+
+    def _survey(self, key: RunKey) -> Survey:
+        return self._stations[key.source].survey
+
+    def _notes(self, key: RunKey) -> Notes:
+        if run_dir := self._survey(key).source.run_dir(key.run_id):
+            return Notes(run_dir)
+        raise error("unknown_run", key.run_id, "This run is gone, or is not one of deck's own.")
+
+    def _key_for(self, survey: Survey) -> Path | None:
+        workspace = survey.source.workspace
+        return self._key or remembered_key(workspace.common_dir if workspace else None)
+
+    def _signing_key(self, survey: Survey) -> Path:
+        if key := self._key_for(survey):
+            return key
+        advice = "Start deck with --key FILE, or run `deck init` to have one remembered."
+        raise error("no_key", "", "deck has no key to sign with.", advice)
+
+    def _name(self, judged: Judged) -> str | None:
+        key = self._key or remembered_key(judged.reading.project.workspace.common_dir)
+        rules = judged.reading.forge.policy.rules
+        return rules.reviewer_with(public_half(key)) if key and key.is_file() else None
+
+    def _touch(self, key: RunKey, *, read_forge: bool = False) -> None:
+        self._stations[key.source].touch({key.run_id}, read_forge=read_forge)
+
+    def _changed(self, station: Station, run_ids: set[str]) -> None:
+        with self._publishing:
+            stations = self._stations.values()
+            snapshot = Snapshot(
+                runs=tuple(row for each in stations for row in each.rows.values()),
+                problems=tuple(problem for each in stations for problem in each.problems),
+                alarms=tuple(alarm for each in stations for alarm in each.alarms),
+                locks=tuple(each.lock for each in stations if each.lock),
+                loading=any(each.loading for each in stations),
+            )
+            if publish := self._publish:
+                name = station.survey.source.name
+                publish(snapshot, frozenset(RunKey(name, run_id) for run_id in run_ids))

@@ -1,0 +1,177 @@
+"""The button. What was read is what lands, or nothing does."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from deck.assess.assessment import run_trailer
+from deck.assess.project import ForgeState
+from deck.assess.survey import Judged, Survey
+from deck.core.board import Offer, Outcome
+from deck.core.diagnostics import DeckError, error
+from deck.core.merging import Assessment, Candidate, Method
+from deck.core.runs import RunKey
+from deck.core.text import one_line
+from deck.git.keys import public_half
+from deck.git.remote import HEADS
+from deck.lock.approval import Approval
+from deck.review.local import LocalForge
+from deck.review.push import check_pushable, push
+from deck.review.signing import Signer, cancelled
+
+_NOTHING = "Nothing was merged."
+
+
+def make_offer(survey: Survey, run: RunKey, seen: Candidate, key: Path) -> Offer:
+    """Freeze the candidate that is on screen. Raises DeckError if it may not land."""
+    judged = survey.judge(run.run_id, survey.read())
+    assessment, forge = judged.assessment, judged.reading.forge
+    if not assessment.merged_as and (moved := next(_moves(seen, assessment.candidate), None)):
+        raise error("candidate_moved", run.run_id, moved, "Look again.")
+    _check_landable(judged)
+    title = judged.seen.run.task or assessment.candidate.branch
+    return Offer(run, title, assessment, forge.policy.merge_methods, reviewer_of(forge, key))
+
+
+def land(survey: Survey, offer: Offer, method: Method, signer: Signer) -> Outcome:
+    """Check, sign, check again, send once, and read the result from the forge."""
+    try:
+        judged = _unchanged(survey, offer)
+        approval = _sign(judged, offer, method, signer)
+        # A passphrase can take minutes.
+        judged = _unchanged(survey, offer)
+        if signer.prompts.cancel.is_set():
+            raise cancelled()
+    except DeckError as refusal:
+        return Outcome("refused", f"{refusal.diagnostic.advice} {_NOTHING}")
+    signer.prompts.step(f"Pushing to {offer.assessment.candidate.target}.")
+    return _send(survey, judged, approval)
+
+
+def reviewer_of(forge: ForgeState, key: Path) -> str:
+    if reviewer := forge.policy.rules.reviewer_with(public_half(key)):
+        return reviewer
+    message = f"The policy on {forge.root} does not list the key {key} under `reviewers`."
+    raise error("key_not_listed", key, message, "Start deck with --key and a listed key.")
+
+
+def _check_landable(judged: Judged) -> None:
+    assessment, reading = judged.assessment, judged.reading
+    if assessment.blockers:
+        first = assessment.blockers[0]
+        raise error(first.code, "", " ".join(each.message for each in assessment.blockers[:3]))
+    if reading.forge.is_workspace:
+        local = LocalForge(reading.project.mirror, reading.project.workspace)
+        local.check_clean(assessment.candidate, assessment.changes)
+    else:
+        check_pushable(reading.forge.remote)
+
+
+def _unchanged(survey: Survey, offer: Offer) -> Judged:
+    try:
+        judged = survey.judge(offer.run.run_id, survey.read())
+    except DeckError as cause:
+        if cause.diagnostic.code != "unknown_run":
+            raise
+        raise error("unknown_run", "", "The run was deleted while you were reading.") from None
+    now = judged.assessment
+    if now.merged_as:
+        message = f"It has already been merged by {now.merged_by}, as {now.merged_as[:7]}."
+        raise error("already_merged", "", message)
+    if moved := next(_differences(offer.assessment, now), None):
+        raise error("candidate_moved", "", moved)
+    _check_landable(judged)
+    return judged
+
+
+def _moves(was: Candidate, now: Candidate) -> Iterator[str]:
+    if (was.branch, was.target) != (now.branch, now.target):
+        yield f"The request changed to {now.branch} into {now.target} while you were reading."
+    for name, old, new in ((now.branch, was.head, now.head), (now.target, was.base, now.base)):
+        if old != new:
+            to = new[:7] if new else "nothing"
+            yield f"{name} moved while you were reading, from {(old or 'nothing')[:7]} to {to}."
+    if was != now:
+        yield "The merged tree changed while you were reading."
+
+
+def _differences(was: Assessment, now: Assessment) -> Iterator[str]:
+    yield from _moves(was.candidate, now.candidate)
+    if was.forge != now.forge:
+        yield "The forge changed while you were reading."
+    if was.policy_commit != now.policy_commit:
+        yield "The root branch, which holds the policy, moved while you were reading."
+    if was.evidence_digest != now.evidence_digest:
+        yield "The evidence changed while you were reading."
+    if was.gaps != now.gaps:
+        yield "The gaps changed while you were reading."
+
+
+def _sign(judged: Judged, offer: Offer, method: Method, signer: Signer) -> str:
+    assessment, forge = offer.assessment, judged.reading.forge
+    what = assessment.candidate
+    if method not in forge.policy.merge_methods:
+        raise error("method_not_allowed", "", f"The policy does not allow the method {method}.")
+    assert what.base and what.head and what.tree, "without these there would be a blocker"
+    trailers = Approval(
+        forge=one_line(forge.address),
+        lock=forge.lock_id,
+        target=HEADS + what.target,
+        head=what.head,
+        policy=forge.policy_commit,
+        run=run_trailer(offer.run.run_id),
+        evidence=f"sha256:{assessment.evidence_digest}",
+        gates=tuple(f"{gate.name}={gate.status}" for gate in assessment.gates),
+        gaps=tuple(gap.id for gap in assessment.gaps if gap.acknowledged),
+    ).trailers()
+    title, branch = one_line(offer.title).strip()[:200], one_line(what.branch)
+    verb = "Merged" if method == "merge" else "Squashed"
+    message = f"{title or branch}\n\n{verb} {branch} into {what.target}.\n\n{trailers}"
+    parents = (what.base, what.head) if method == "merge" else (what.base,)
+    git = judged.reading.project.mirror.git
+    return signer.commit(git, what.tree, parents, message, reviewer_of(forge, signer.key))
+
+
+def _send(survey: Survey, judged: Judged, approval: str) -> Outcome:
+    project, forge, what = judged.reading.project, judged.reading.forge, judged.assessment.candidate
+    local = LocalForge(project.mirror, project.workspace) if forge.is_workspace else None
+    left, answered = "", False
+    try:
+        if local:
+            result = local.move(what, approval)
+            left = local.fast_forward(what, approval) if result.code == 0 else ""
+        else:
+            result = push(
+                project.mirror, forge.remote, approval, HEADS + what.target, what.base or ""
+            )
+        complaint, answered = result.complaint, bool(local) or "rejected]" in result.err
+    except DeckError as cause:
+        complaint = cause.diagnostic.advice
+    outcome = _read_back(survey, judged, approval, complaint, answered)
+    return Outcome(outcome.kind, outcome.message + left, outcome.commit)
+
+
+def _read_back(
+    survey: Survey, judged: Judged, approval: str, complaint: str, answered: bool
+) -> Outcome:
+    """Whatever the push said, only the forge's own history says what happened."""
+    what = judged.assessment.candidate
+    unknown = "deck will show the outcome once it can read it, and sends nothing again."
+    try:
+        forge = survey.read().forge
+    except DeckError as cause:
+        return Outcome("unknown", f"{cause.diagnostic.advice} {unknown}")
+    if forge.problem:
+        return Outcome("unknown", f"The forge cannot be read after the push. {unknown}")
+    if any(entry.commit == approval and entry.approved for entry in forge.audit.entries):
+        return Outcome(
+            "merged", f"{what.branch} is now in {what.target}, as {approval[:7]}.", approval
+        )
+    if other := forge.audit.by_run.get(run_trailer(judged.run_dir.run_id)):
+        first = f"{other.reviewer} merged it first, as {other.commit[:7]}."
+        return Outcome("refused", f"{first} Your approval was not used.")
+    if forge.listing.tip(what.target) != what.base:
+        return Outcome("refused", f"{what.target} moved while you were signing. {_NOTHING}")
+    if answered:
+        return Outcome("refused", f"The forge refused the push. {_NOTHING} It said: {complaint}")
+    # The link may have dropped while the forge was still at work.
+    return Outcome("unknown", f"The push got no clear answer, and has not landed yet. {complaint}")

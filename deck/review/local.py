@@ -1,0 +1,121 @@
+"""Lands in a workspace that is its own forge.
+
+An agent writes that repository's config, so files are checked and updated by a git that reads the
+mirror's config instead. No hook, filter or monitor that the workspace names is ever run.
+"""
+
+import os
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from deck.core.changes import ABSENT, FileChange
+from deck.core.diagnostics import error
+from deck.core.merging import Candidate
+from deck.core.text import listed
+from deck.git.command import Git, Result
+from deck.git.mirror import Mirror
+from deck.git.remote import HEADS
+from deck.store import files
+from deck.store.workspace import Workspace, workspace_at
+
+
+@dataclass(frozen=True)
+class Checkout:
+    """A working tree that has the target checked out."""
+
+    root: Path
+    git_dir: Path
+
+
+class LocalForge:
+    def __init__(self, mirror: Mirror, workspace: Workspace) -> None:
+        self._mirror, self._workspace = mirror, workspace
+        self._common = workspace.common_dir
+
+    def check_clean(self, candidate: Candidate, changes: tuple[FileChange, ...]) -> None:
+        """Raises DeckError, naming the uncommitted files of a checkout of the target."""
+        for checkout in self._checkouts(candidate.target):
+            if dirty := self._uncommitted(checkout, candidate.base or "", changes):
+                message = (
+                    f"{candidate.target} is checked out in {checkout.root}, "
+                    f"with uncommitted changes to {listed(dirty, 10)}."
+                )
+                advice = "Commit or stash them on another branch, then merge again."
+                raise error("checkout_dirty", checkout.root, message, advice)
+
+    def move(self, candidate: Candidate, approval: str) -> Result:
+        """Move the target to `approval`, only if base and head are both where they were."""
+        with tempfile.TemporaryFile() as pack:
+            wanted = f"{approval}\n^{candidate.base}\n".encode()
+            self._mirror.git("pack-objects", "-q", "--revs", "--stdout", stdin=wanted, stdout=pack)
+            pack.seek(0)
+            self._on_objects()("unpack-objects", "-q", stdin=pack.read())
+        orders = (
+            f"verify {HEADS}{candidate.branch}\0{candidate.head}\0"
+            f"update {HEADS}{candidate.target}\0{approval}\0{candidate.base}\0"
+        )
+        update = ("update-ref", "-m", "deck: merge", "-z", "--stdin")
+        return Git(self._common).attempt(*update, stdin=os.fsencode(orders), timeout=30)
+
+    def fast_forward(self, candidate: Candidate, approval: str) -> str:
+        """Bring each checkout of the target up to date. Returns what is left for the user to do."""
+        left = ""
+        for checkout in self._checkouts(candidate.target):
+            git = self._in(checkout)
+            git.attempt("update-index", "-q", "--refresh")
+            span = (candidate.base or "", approval)
+            if git.attempt("read-tree", "-m", "-u", *span).code != 0:
+                command = f"git read-tree -m -u {span[0][:12]} {approval[:12]}"
+                left += f" The files in {checkout.root} were not updated: run `{command}` there."
+        return left
+
+    def _uncommitted(
+        self, checkout: Checkout, base: str, changes: tuple[FileChange, ...]
+    ) -> list[str]:
+        # On a copy of the index, so that looking changes nothing.
+        with tempfile.TemporaryDirectory() as folder:
+            index = Path(folder, "index")
+            index.write_bytes(files.read(checkout.git_dir, "index", limit=1 << 30) or b"")
+            # git tells a file edited in the index's own second by the index's time.
+            written = (checkout.git_dir / "index").lstat().st_mtime_ns
+            os.utime(index, ns=(written, written))
+            git = self._in(checkout).with_env(GIT_INDEX_FILE=str(index))
+            git.attempt("update-index", "-q", "--refresh")
+            compare = ("diff-index", "-z", "--name-only", "--ignore-submodules")
+            names = git(*compare, base, "--").text + git(*compare, "--cached", base, "--").text
+        gone = [each.old_path for each in changes if each.old_mode != ABSENT]
+        arriving = [each.path for each in changes if each.new_mode != ABSENT]
+        # git itself would overwrite an ignored file without a word.
+        in_the_way = [path for path in set(arriving) - set(gone) if _is_file(checkout.root / path)]
+        return sorted({*filter(None, names.split("\0")), *in_the_way})
+
+    def _checkouts(self, target: str) -> list[Checkout]:
+        found = [Checkout(self._common.parent, self._common)]
+        for name in files.names(self._common, "worktrees"):
+            pointer = files.read(self._common, "worktrees", name, "gitdir", limit=4096) or b""
+            git_dir = self._common / "worktrees" / name
+            found.append(Checkout((git_dir / os.fsdecode(pointer).strip()).parent, git_dir))
+        if self._workspace.root not in (each.root.resolve() for each in found):
+            found.append(Checkout(self._workspace.root, self._common))  # a separate git dir
+        return [each for each in found if self._has_out(each, target)]
+
+    def _has_out(self, checkout: Checkout, target: str) -> bool:
+        """The folder must point back here, or an agent could aim the update at any folder."""
+        there = workspace_at(checkout.root) if (checkout.root / ".git").exists() else None
+        if there is None or there.common_dir != self._common:
+            return False
+        head = Git(checkout.git_dir).attempt("symbolic-ref", "--quiet", "HEAD", timeout=10)
+        return head.text == HEADS + target
+
+    def _on_objects(self) -> Git:
+        return self._mirror.git.with_env(GIT_OBJECT_DIRECTORY=str(self._common / "objects"))
+
+    def _in(self, checkout: Checkout) -> Git:
+        places = {"GIT_WORK_TREE": checkout.root, "GIT_INDEX_FILE": checkout.git_dir / "index"}
+        git = self._on_objects().with_env(**{name: str(path) for name, path in places.items()})
+        return Git(git.git_dir, git.env, checkout.root)
+
+
+def _is_file(path: Path) -> bool:
+    return path.is_symlink() or path.is_file()
