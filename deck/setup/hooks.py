@@ -77,6 +77,9 @@ def install_hook(repo: Path, place: str, script: bytes) -> None:
     for name in {*_ALWAYS_HANDED_ON, *present} - {"pre-receive"}:
         write(repo, f"{OWN_FOLDER}/{name}", hand_on, 0o755)
     git("config", "--replace-all", "core.hooksPath", OWN_FOLDER)
+    # Left in place, an earlier copy would run as well, with a Python that may be gone.
+    if not (repo / "hooks").is_symlink() and _is_only_the_lock(repo / PLAIN_HOOK):
+        (repo / PLAIN_HOOK).unlink()
 
 
 def write(repo: Path, place: str, data: bytes, mode: int) -> None:

@@ -127,8 +127,11 @@ def test_existing_hooks_keep_working_and_both_must_accept(world, head, tmp_path,
 
 
 def test_a_push_that_does_not_see_the_global_setting_is_refused_too(world, head, monkeypatch):
-    world.forge.git("config", "--global", "core.hooksPath", "~/hooks")
     protect(world.forge.path)
+    world.forge.git("config", "--global", "core.hooksPath", "~/hooks")
+    assert hook_state(world.forge.path) == "missing"
+    protect(world.forge.path)
+    assert not (world.forge.path / "hooks/pre-receive").exists()
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
 
     assert "not signed" in refused(world, "fix:main")
