@@ -1,0 +1,36 @@
+"""`deck doctor [--json]`"""
+
+import argparse
+from pathlib import Path
+
+from deck.cli.output import emit, report, say, table
+from deck.setup.doctor import examine
+from deck.store.workspace import require_workspace
+
+_MEANINGS = {
+    "enforced": "the forge refuses unsigned updates, and agents cannot get round it",
+    "restricted": "the forge's rules keep agents from merging, but it checks no signature",
+    "advisory": "deck can detect an unapproved change, but cannot rule one out",
+    "unknown": "deck could not check",
+}
+
+
+def run(args: argparse.Namespace) -> int:
+    checkup = examine(require_workspace(Path.cwd()))
+    found = {
+        "forge": checkup.forge,
+        "root": checkup.root,
+        "key": str(checkup.key) if checkup.key else None,
+        "sandbox": checkup.sandbox,
+        "pin": str(checkup.pin) if checkup.pin else None,
+    }
+    if args.json:
+        diagnostics = [each.to_json() for each in checkup.diagnostics]
+        emit({"lock": checkup.lock, **found, "diagnostics": diagnostics})
+    else:
+        lock = ("lock", f"{checkup.lock}: {_MEANINGS[checkup.lock]}")
+        table([lock, *((name, value) for name, value in found.items() if value)])
+        if checkup.diagnostics:
+            say()
+        report(checkup.diagnostics)
+    return 0 if checkup.ok else 1
