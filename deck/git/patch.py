@@ -59,6 +59,10 @@ class PatchFile:
             self.close()
             raise
 
+    @property
+    def closed(self) -> bool:
+        return self._file.closed
+
     def read(self, page: Page) -> list[PatchLine]:
         """Safe from any thread. Gives nothing once the file is closed."""
         with self._lock:

@@ -123,5 +123,5 @@ class SigningDialog(TypedDialog):
 
     def _show_step(self, text: str) -> None:
         if self.busy:
-            self._status = text
+            self._status = text.rstrip(".…")
             self.redraw()

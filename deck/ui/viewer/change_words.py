@@ -42,8 +42,6 @@ def remarks(change: FileChange, sizes: Mapping[str, int], *, has_lines: bool) ->
             yield f"{verb} {kind}"
     elif change.old_mode != change.new_mode:
         yield f"Mode {change.old_mode} → {change.new_mode}: {old} → {new}"
-    if LINK in modes and has_lines:
-        yield "A link's line is the path that it points to"
     for which, mode, commit in zip(("Old", "New"), modes, blobs, strict=True):
         if mode == SUBMODULE:
             yield f"{which} submodule commit {commit}"

@@ -5,6 +5,7 @@ from itertools import accumulate
 
 from textual.cache import LRUCache
 
+from deck.core.changes import ABSENT, LINK, FileChange
 from deck.core.patch import ADDED, CONTEXT, HUNK, NO_NEWLINE, REMOVED, PatchLine
 from deck.git.diff import Diff
 from deck.git.patch import Page
@@ -42,9 +43,9 @@ class DiffDocument(Document):
         return self.starts[file + 1] - 2
 
     def row_of(self, file: int, line: int) -> int:
-        """The row of a line of the new text (the old, if none is left), or else the next shown."""
+        """The row of a line of the new text (the old, if deleted), or else the next shown."""
         pages = self.diff.hunks(file).pages
-        deleted = bool(pages) and self.diff.patch.read(pages[-1])[-1].new == 0
+        deleted = self.diff.changes[file].new_mode == ABSENT
         firsts = [page.place.old if deleted else page.place.new for page in pages]
         before = bisect_right(firsts, line - 1)
         for page in pages[max(before - 1, 0) :]:
@@ -59,7 +60,7 @@ class DiffDocument(Document):
         label = "" if change.role == "source" else f"  {change.role}"
         row = joined([(change.path, "strong"), (label, "yellow"), (" ", ""), *counts(change)])
         gutter = (
-            (" ✓ " if change.path in self.viewed else " · ", "green"),
+            (" ✓ ", "green") if change.path in self.viewed else (" · ", "muted"),
             (f"{file + 1}/{total} ", "muted"),
             letter(change),
             (" ", ""),
@@ -72,7 +73,7 @@ class DiffDocument(Document):
             return self._outside_hunks(file, index)
         if (rows := self._pages.get(page)) is None:
             lines = self.diff.patch.read(page)
-            kinds, texts = [line.kind for line in lines], [_text(line) for line in lines]
+            kinds, texts = [line.kind for line in lines], _texts(self.diff.changes[file], lines)
             spans = spans_for(self.diff.changes[file].path, kinds, texts)
             rows = self._pages[page] = list(map(self._numbered, lines, texts, spans))
         inside = index - self._first_hunk(file) - page.row
@@ -82,8 +83,8 @@ class DiffDocument(Document):
         file = self.file_at(index)
         if (page := self._page_at(file, index)) is None:
             return index, [self._outside_hunks(file, index).text]
-        texts = [displayed(_text(line)).text for line in self.diff.patch.read(page)]
-        return self._first_hunk(file) + page.row, texts
+        texts = _texts(self.diff.changes[file], self.diff.patch.read(page))
+        return self._first_hunk(file) + page.row, [displayed(text).text for text in texts]
 
     def _first_hunk(self, file: int) -> int:
         return self.starts[file] + 1 + len(self._remarks[file])
@@ -111,13 +112,19 @@ class DiffDocument(Document):
         elif line.kind == HUNK:
             old, new, tint = "⋯", "⋯", "hunk"
         elif line.kind == NO_NEWLINE:
-            sign, tint = "\\", "yellow"
+            sign, colour, tint = "↑", "yellow", "yellow"
         gutter = ((f" {old:>{self._digits}} {new:>{self._digits}} {sign} ", colour),)
         return displayed(text, spans)._replace(gutter=gutter, look=tint)
 
 
-def _text(line: PatchLine) -> str:
-    text = line.data.decode(errors="surrogateescape")
-    if line.kind == HUNK:
-        return HUNK + text
-    return text.lstrip() if line.kind == NO_NEWLINE else text
+def _texts(change: FileChange, lines: list[PatchLine]) -> list[str]:
+    texts, mode = [], ""
+    for line in lines:
+        text = line.data.decode(errors="surrogateescape")
+        if line.kind == HUNK:
+            text = HUNK + text
+        elif line.kind == NO_NEWLINE:
+            text = "The link points there" if mode == LINK else text.lstrip()
+        mode = change.old_mode if line.kind == REMOVED else change.new_mode
+        texts.append(text)
+    return texts

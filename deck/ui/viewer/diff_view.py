@@ -25,19 +25,16 @@ class PatchLines(Lines):
         """Enough to bring the last file to the top, like any other."""
         if not isinstance(self.document, DiffDocument):
             return self.document.height
-        return max(self.document.height, self.document.starts[-2] + self.size.height)
+        return max(self.document.height, self.document.starts[-2] + self.container_size.height)
 
     def measure(self) -> None:
+        self.at_tail = False  # a diff never grows
         super().measure()
-        self.at_tail = False
 
     def row_at(self, y: int) -> Row:
         if y == 0 and isinstance(self.document, DiffDocument):
             return self.document.heading(self.document.file_at(self.top))
         return super().row_at(y)
-
-    def on_resize(self) -> None:
-        self.at_tail = False
 
 
 class DiffView(Searchable):
@@ -83,7 +80,6 @@ class DiffView(Searchable):
         self._document = DiffDocument(diff, viewed) if diff and diff.changes else None
         if not (same := bool(diff and before and diff.changes == before.changes)):
             self._current, self._begun, self._settled = 0, set(), set()
-        self.lines.at_tail = False
         nothing = notice("This candidate changes no files.") if diff else Document()
         self.load(self._document or nothing, keep_place=same)
         self.files.load(self._document)
@@ -117,6 +113,8 @@ class DiffView(Searchable):
     def on_lines_drawn(self, drawn: Lines.Drawn) -> None:
         drawn.stop()
         if (document := self._document) is not drawn.document or not document or not drawn.rows:
+            return
+        if document.diff.patch.closed:  # its rows were drawn blank
             return
         if (current := document.file_at(self.lines.top)) != self._current:
             self._current = current

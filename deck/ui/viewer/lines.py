@@ -87,12 +87,11 @@ class Lines(Painted, can_focus=True):
         """Bring a character into sight, with some rows above it."""
         self.measure()
         self.marked, self.at_tail = row, False
-        if row not in self.in_sight[1:]:
+        if row not in self.in_sight[1:-1]:
             self.go_to(row - max(self.size.height // 3, 2))
         shown = self.document.row(row)
         column, room = cell_len(shown.text[:offset]), self._room(shown)
-        self._shift = column - room // 3 if 0 < room < column + _SIDE_STEP else 0
-        self._shift = max(self._shift, 0)
+        self._shift = max(column - room // 3, 0) if 0 < room < column + _SIDE_STEP else 0
 
     def render_lines(self, crop: Region) -> list[Strip]:
         if self.screen.is_active:
@@ -138,8 +137,8 @@ class Lines(Painted, can_focus=True):
         self.go_to(0)
 
     def action_bottom(self) -> None:
+        self.go_to(self.document.height - self.size.height)
         self.at_tail = True
-        self.measure()
 
     def action_sideways(self, cells: int) -> None:
         rows = map(self.document.row, self.in_sight)

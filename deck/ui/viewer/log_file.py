@@ -74,11 +74,13 @@ class LogFile(Document):
                 pass
 
     def is_start_of(self, file: BinaryIO) -> bool:
-        """Whether `file` is this file, and has at most been added to."""
+        """Whether `file` is this file, with something added to it."""
         with self._reading:
             end, ending = self._blocks[-1].end, self._ending
         file.seek(end - len(ending))
-        return stamp_of(file)[0] == self._inode and file.read(len(ending)) == ending
+        grown = file.read(len(ending)) == ending and bool(file.read(1))
+        file.seek(0)
+        return grown and stamp_of(file)[0] == self._inode
 
     def close(self) -> None:
         with self._reading:

@@ -64,12 +64,11 @@ class LogView(Searchable):
         if indexed.file is self._file:
             self._indexing = False
             self.lines.measure()
-            self._look_again()
 
     def _tick(self) -> None:
         if self._indexing:
             self.lines.measure()
-        elif self.is_on_screen:
+        elif self.is_on_screen or not self._follow:
             self._look_again()
 
     def _look_again(self) -> None:

@@ -51,8 +51,8 @@ class SearchBox(Input):
 
     def __init__(self) -> None:
         super().__init__(placeholder="Search for text, then press Enter", compact=True)
+        self.select_on_focus = False
         self.cursor_blink = False
-        self.display = False
 
     def replace(self, text: str, start: int, end: int) -> None:
         """Pasted text is foreign too."""
@@ -60,6 +60,3 @@ class SearchBox(Input):
 
     def action_close(self) -> None:
         self.post_message(self.Closed())
-
-    def on_blur(self) -> None:
-        self.display = False

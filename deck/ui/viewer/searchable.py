@@ -5,7 +5,7 @@ from typing import ClassVar, Self
 
 from textual.app import ComposeResult
 from textual.binding import Binding
-from textual.containers import Vertical
+from textual.containers import Horizontal, Vertical
 from textual.content import Content
 from textual.message import Message
 from textual.widgets import Input, Static
@@ -19,7 +19,9 @@ from deck.ui.viewer.search import Match, SearchBox, find, pattern_for
 
 class Searchable(Vertical):
     BINDINGS: ClassVar = [
-        Binding("slash", "open_search", "Search"),
+        # Priority moves the focus before the next key is routed, so that what is typed right after
+        # the slash never reaches the app as commands.
+        Binding("slash", "open_search", "Search", priority=True),
         Binding("n", "next_match(1)", "Next match", show=False),
         Binding("N", "next_match(-1)", "Previous match", show=False),
     ]
@@ -33,6 +35,8 @@ class Searchable(Vertical):
         super().__init__(id=id, classes=classes)
         self.lines = lines
         self._box = SearchBox()
+        self._bar = Horizontal(Static("/"), self._box, classes="search-bar")
+        self._bar.display = False
         self._outcome = Static(classes="search-outcome")
         self._outcome.display = False
         self._sought = ""
@@ -41,7 +45,7 @@ class Searchable(Vertical):
     def compose(self) -> ComposeResult:
         yield self.lines
         yield self._outcome
-        yield self._box
+        yield self._bar
 
     def focus(self, scroll_visible: bool = True) -> Self:
         self.lines.focus(scroll_visible)
@@ -86,20 +90,27 @@ class Searchable(Vertical):
         self._say("Went round the end" if searched.match.wrapped else "n next · N previous")
         self.lines.reveal(searched.match.row, searched.match.offset)
 
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        """In the box, a slash is text."""
+        return action != "open_search" or self.screen.focused is not self._box
+
     def action_open_search(self) -> None:
-        self._outcome.display, self._box.display = False, True
+        self._outcome.display, self._bar.display = False, True
         self._box.value = ""
-        # At once, or the first letters typed would reach the app as commands.
         self.screen.set_focus(self._box)
 
     def action_next_match(self, step: int) -> None:
-        marked = self.lines.marked
-        from_match = marked is not None and marked in self.lines.in_sight
-        start = (marked or 0) + step if from_match else self.lines.top
+        marked, start = self.lines.marked, self.lines.top
+        if marked is not None and marked in self.lines.in_sight:
+            start = marked + step
         self.search(self._sought, start, step)
 
     def on_input_changed(self, event: Input.Changed) -> None:
         event.stop()
+
+    def on_input_blurred(self, event: Input.Blurred) -> None:
+        event.stop()
+        self._bar.display = self.screen.focused is self._box
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
         event.stop()
@@ -113,9 +124,9 @@ class Searchable(Vertical):
 
     def _close_box(self) -> None:
         self.screen.set_focus(self.lines)
-        self._box.display = False
+        self._bar.display = False
 
     def _say(self, outcome: str, *, missed: bool = False) -> None:
-        self._outcome.update(Content(f"{outcome}  /{self._sought}"))
+        self._outcome.update(Content(f"{outcome}   /{self._sought}"))
         self._outcome.set_class(missed, "-missed")
         self._outcome.display = True

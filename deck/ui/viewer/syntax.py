@@ -1,5 +1,6 @@
 """Syntax colours and changed words for one page of a patch."""
 
+import contextlib
 import difflib
 import functools
 import re
@@ -14,7 +15,7 @@ from deck.ui.viewer.document import Span
 if TYPE_CHECKING:
     from pygments.lexer import Lexer
 
-_LONGEST = 400  # lexing and comparing can take more than linear time
+_LONGEST, _MOST_WORDS = 400, 120  # lexing and comparing can take more than linear time
 _WORD = re.compile(r"\w+|\s+|.")
 _LOOKS = {
     ("Comment",): "comment",
@@ -44,8 +45,10 @@ def spans_for(path: str, kinds: Sequence[str], texts: Sequence[str]) -> list[lis
     if lexer := _lexer(f"file{name.suffix}" if name.suffix else name.name):
         for side in _sides(kinds):
             short = [texts[index] if len(texts[index]) <= _LONGEST else "" for index in side]
-            for index, found in zip(side, _lexed(lexer, short), strict=False):
-                spans[index] = found
+            # There are hundreds of lexers, and the fault of one should cost only the colours.
+            with contextlib.suppress(Exception):
+                for index, found in zip(side, _lexed(lexer, short), strict=False):
+                    spans[index] = found
     for old, new in _pairs(kinds):
         if max(len(texts[old]), len(texts[new])) <= _LONGEST:
             removed, added = _changed_words(texts[old], texts[new])
@@ -100,6 +103,8 @@ def _pairs(kinds: Sequence[str]) -> Iterator[tuple[int, int]]:
 def _changed_words(old: str, new: str) -> tuple[list[Span], list[Span]]:
     """Nothing for lines that have little in common, where emphasis would only be noise."""
     before, after = _WORD.findall(old), _WORD.findall(new)
+    if max(len(before), len(after)) > _MOST_WORDS:
+        return [], []
     at_old, at_new = ([0, *accumulate(map(len, words))] for words in (before, after))
     removed: list[Span] = []
     added: list[Span] = []

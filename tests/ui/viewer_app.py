@@ -1,0 +1,59 @@
+"""An app that holds one viewer, and tells what is drawn in it."""
+
+import asyncio
+import contextlib
+import time
+from typing import ClassVar
+
+from textual.app import App
+
+from deck.paths import STYLES
+
+APP_KEYS = ["m", "x", "v", "a", "d", "y", "q", "question_mark", "left_square_bracket", "escape"]
+
+
+class ViewerApp(App):
+    CSS_PATH = STYLES / "viewer.tcss"
+    BINDINGS: ClassVar = [(key, f"heard('{key}')") for key in APP_KEYS]
+
+    def __init__(self, view):
+        super().__init__()
+        self.view, self.heard, self.ticks = view, [], []
+
+    def compose(self):
+        yield self.view
+
+    def action_heard(self, key):
+        self.heard.append(key)
+
+    def on_diff_view_file_viewed(self, event):
+        self.ticks.append((event.change.path, event.viewed))
+
+    @property
+    def rows(self):
+        return [strip.text.rstrip() for strip in self.screen._compositor.render_strips()]
+
+    @property
+    def text(self):
+        return "\n".join(self.rows)
+
+    def style_of(self, text):
+        strips = self.screen._compositor.render_strips()
+        return next(part.style for strip in strips for part in strip if part.text == text)
+
+    async def until(self, condition):
+        deadline = time.monotonic() + 30
+        while not condition():
+            assert time.monotonic() < deadline, self.text
+            await asyncio.sleep(0.02)
+
+    async def sees(self, text):
+        await self.until(lambda: text in self.text)
+
+
+@contextlib.asynccontextmanager
+async def showing(view, size=(80, 24)):
+    app = ViewerApp(view)
+    async with app.run_test(size=size) as pilot:
+        view.focus()
+        yield app, pilot
