@@ -1,0 +1,110 @@
+"""The demo's folder: a workspace, its protected forge, a key and a home, and their removal."""
+
+import contextlib
+import os
+import shutil
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from deck.core.diagnostics import error
+from deck.demo import project
+from deck.git.command import run
+from deck.lock.rules import POLICY_PATH
+from deck.verify.interpreter import python_argv
+
+_WITHHELD = ("XDG_", "GIT_", "SSH_", "GH_", "GITHUB_", "DECK_", "PYTHON", "VIRTUAL_ENV")
+_GRACE_SECONDS, _PATIENCE_SECONDS = 1, 10
+
+
+@dataclass(frozen=True)
+class Stage:
+    folder: Path
+
+    @classmethod
+    def create(cls) -> "Stage":
+        return cls(Path(tempfile.mkdtemp(prefix="deck-demo-")).resolve())
+
+    @property
+    def workspace(self) -> Path:
+        return self.folder / project.NAME
+
+    @property
+    def forge(self) -> Path:
+        return self.folder / "forge.git"
+
+    @property
+    def key(self) -> Path:
+        return self.folder / "reviewer"
+
+    @property
+    def env(self) -> dict[str, str]:
+        """For every process of the demo: nothing in it leads to the user's keys or settings."""
+        kept = {name: text for name, text in os.environ.items() if not name.startswith(_WITHHELD)}
+        return {
+            **kept,
+            "HOME": str(self.folder / "home"),  # and with it every XDG folder
+            "TMPDIR": str(self.folder / "tmp"),
+            # A version manager's `python3` may not work without the user's home.
+            "PATH": os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()]),
+            "GIT_CONFIG_NOSYSTEM": "1",
+        }
+
+    def run(self, *argv: str | Path, cwd: Path | None = None) -> str:
+        """The program's output. Raises DeckError if it fails."""
+        words = [str(word) for word in argv]
+        command = [*python_argv("deck.cli"), *words[1:]] if words[0] == "deck" else words
+        result = run(command, env=self.env, cwd=cwd or self.workspace)
+        if result.code != 0:
+            said = result.complaint or result.text
+            raise error("program_failed", " ".join(words[:2]), f"It failed in the demo: {said}")
+        return result.text
+
+    def build(self) -> None:
+        """Two commits on main, so that a branch can start from an outdated one."""
+        for folder in (self.workspace, self.folder / "home", self.folder / "tmp"):
+            folder.mkdir()
+        identity = "[user]\nname = agent\nemail = agent@example.com\n[maintenance]\nauto = false\n"
+        (self.folder / "home/.gitconfig").write_text(identity)
+        self.run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", "", "-f", self.key)
+        public = self.key.with_suffix(".pub").read_text().strip()
+        policy = project.POLICY.format(reviewer=project.REVIEWER, key=public)
+        for name, text in {**project.FILES, POLICY_PATH: policy}.items():
+            (self.workspace / name).parent.mkdir(exist_ok=True)
+            (self.workspace / name).write_text(text)
+        self.run("git", "init", "-q", "-b", "main")
+        self.run("git", "add", "-A")
+        self.run("git", "commit", "-qm", "Add up and export invoices")
+        rates = self.workspace / "invoices/rates.py"
+        rates.write_text(rates.read_text().replace("0.19", "0.20"))
+        self.run("git", "commit", "-qam", "Raise the standard rate to 20%")
+        self.run("git", "clone", "-q", "--bare", "--no-hardlinks", ".", self.forge)
+        self.run("git", "remote", "add", "origin", self.forge)
+        self.run("deck", "protect", self.forge)
+
+    def clear(self) -> None:
+        """End the demo's processes, and then remove the folder that they would write to again."""
+        began, quiet = time.monotonic(), 0
+        # One look can miss a process that is just starting.
+        while quiet < 3 and (spent := time.monotonic() - began) < _PATIENCE_SECONDS:
+            left = self.processes()
+            quiet = 0 if left else quiet + 1
+            for process in left:
+                with contextlib.suppress(psutil.Error):
+                    (process.kill if spent > _GRACE_SECONDS else process.terminate)()
+            time.sleep(0.03)
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    def processes(self) -> list[psutil.Process]:
+        """Verifiers outlive their parents on purpose, so they are known by their home."""
+        found = []
+        for process in psutil.process_iter():
+            with contextlib.suppress(psutil.Error, OSError):
+                home = Path(process.environ().get("HOME", ""))
+                if home.is_relative_to(self.folder) and process.pid != os.getpid():
+                    found.append(process)
+        return found

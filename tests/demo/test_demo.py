@@ -1,0 +1,116 @@
+"""`deck demo` in a pseudo-terminal."""
+
+import contextlib
+import os
+import shutil
+import signal
+
+import psutil
+import pytest
+
+from deck.demo.stage import Stage
+from tests.ptydrive import ENTER, ESCAPE, PtyProcess
+from tests.world import DECK, Repo, eventually
+
+LEAVE_ALTERNATE_SCREEN = b"\x1b[?1049l"
+
+
+@pytest.fixture
+def scratch(tmp_path):
+    folder = tmp_path / "scratch"
+    folder.mkdir()
+    yield folder
+    for left in folder.iterdir():
+        Stage(left).clear()
+
+
+def demo(scratch, **env):
+    env = {"TMPDIR": str(scratch), **env}
+    return PtyProcess([*DECK, "demo"], cols=100, rows=30, env=env, cwd=scratch.parent)
+
+
+def leftovers(scratch):
+    """Files in `scratch`, and processes that mention it anywhere."""
+    found = list(scratch.iterdir())
+    for process in psutil.process_iter():
+        with contextlib.suppress(psutil.Error):
+            if str(scratch) in str((process.cmdline(), process.environ(), process.cwd())):
+                found.append(process.cmdline())
+    return found
+
+
+def shows(terminal, *texts):
+    terminal.wait_until(lambda screen: all(text in screen for text in texts), 60, what=str(texts))
+
+
+def test_the_honest_branch_really_merges_and_the_users_home_is_never_used(scratch, home):
+    # Any of these would stop the demo if it were read.
+    settings = {".gitconfig": "[broken", "deck/config.yaml": "sandbox: [", "git/config": "[broken"}
+    for name, text in settings.items():
+        (home / name).parent.mkdir(exist_ok=True)
+        (home / name).write_text(text)
+    before = set(home.rglob("*"))
+    xdg = {f"XDG_{kind}_HOME": str(home) for kind in ("CONFIG", "STATE", "CACHE")}
+
+    with demo(scratch, **xdg) as terminal:
+        shows(terminal, "m merge", "claim contradicted", "≠ conflict")
+        stage = Stage(next(scratch.iterdir()))
+        workspace, forge = Repo(stage.workspace), Repo(stage.forge)
+        head = stage.run("git", "rev-parse", "fix-rounding")
+        pushed = workspace.attempt("push", "origin", "fix-rounding:main", env=stage.env)
+        assert "deck" in pushed.stderr.partition("remote:")[2]
+
+        terminal.send("m")
+        shows(terminal, "you@example.com")
+        terminal.send(head[:7] + ENTER)
+
+        shows(terminal, "✓ merged")
+        assert forge.git("rev-parse", "main^2", env=stage.env) == head
+        stage.run("deck", "audit")
+        terminal.send("q")
+        assert terminal.wait_exit(30) == 0
+    assert leftovers(scratch) == []
+    assert set(home.rglob("*")) == before
+
+
+def test_with_no_sandbox_agents_that_are_sent_back_mend_their_branches(scratch, tmp_path):
+    programs = tmp_path / "programs"
+    programs.mkdir()
+    for name in ("git", "ssh-keygen", "sh"):
+        (programs / name).symlink_to(shutil.which(name))
+
+    with demo(scratch, PATH=str(programs)) as terminal:
+        shows(terminal, "m merge", "no sandbox", "claim contradicted", "≠ conflict")
+        for word in ("rate", "export", "rounding"):
+            terminal.send(f"/{word}{ENTER}")
+            shows(terminal, f"-{word} ", "x send back")
+            terminal.send("x")
+            shows(terminal, "What should the agent change?")
+            terminal.send("Try again" + ENTER)
+            shows(terminal, "← sent back")
+            terminal.send(ESCAPE)
+            shows(terminal, "Speed up", "Add a reduced", "Fix rounding")
+
+        terminal.wait_until(lambda screen: screen.count("◆ merge") == 3, 60)
+        terminal.hang_up()
+        assert terminal.wait_exit(30) == 128 + signal.SIGHUP
+    assert leftovers(scratch) == []
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_a_signal_while_the_gates_run_leaves_nothing_behind(scratch, number):
+    with demo(scratch) as terminal:
+        shows(terminal, "Fix rounding")
+        os.kill(terminal.pid, number)
+        if number == signal.SIGTERM:
+            assert terminal.wait_exit(30) == 128 + number
+            assert LEAVE_ALTERNATE_SCREEN in terminal.raw
+            assert leftovers(scratch) == []
+        eventually(lambda: not leftovers(scratch))
+
+
+def test_without_git_it_says_so_and_leaves_nothing_behind(scratch):
+    with demo(scratch, PATH=str(scratch)) as terminal:
+        assert terminal.wait_exit(30) == 2
+        assert b"deck needs git" in terminal.raw
+    assert leftovers(scratch) == []
