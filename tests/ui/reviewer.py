@@ -5,10 +5,10 @@ import contextlib
 import re
 import time
 
-from deck.review.desk import Desk
 from textual import events
 from textual.keys import _character_to_key, key_to_character
 
+from deck.review.desk import Desk
 from deck.ui.app import DeckApp
 
 
@@ -70,10 +70,10 @@ class Reviewer:
     async def no_longer_sees(self, text):
         await self.until(lambda: text not in self.words)
 
-    async def opens_merge_dialog(self):
+    async def opens_merge_dialog(self, signer="reviewer@example.com"):
         await self.sees("m merge")
         self.presses("m")
-        await self.sees("signer reviewer@example.com")
+        await self.sees(f"signer {signer}")
 
     async def closes_dialog(self):
         self.presses("escape")

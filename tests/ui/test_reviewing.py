@@ -96,7 +96,8 @@ async def test_filter_mouse_and_copy_among_reported_runs_and_a_bad_file(world, t
         await reviewer.sees("torn/run.json")
         row = next(y for y, text in enumerate(reviewer.screen.splitlines()) if "boast" in text)
         await reviewer.pilot.click(offset=(20, row))
-        await reviewer.sees("merged (reported)")
+        await reviewer.sees("unconfirmed: the run reports a merge")
+        assert "merged" not in reviewer.screen.casefold()
 
         reviewer.presses("/")
         reviewer.enters("apples")

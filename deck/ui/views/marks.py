@@ -2,6 +2,7 @@
 
 from textual.content import Content
 
+from deck.core.describe import UNCONFIRMED
 from deck.core.gates import GateResult, GateStatus
 from deck.core.merging import Gap, GapSeverity
 from deck.core.runs import Need, Summary
@@ -45,11 +46,11 @@ _GAPS: dict[GapSeverity, tuple[str, str]] = {
 
 
 def only_claims_merged(run: Summary) -> bool:
-    return run.state.casefold() == "merged" and run.need != "merged"
+    return run.state == UNCONFIRMED and run.need == "done"
 
 
 def need_mark(run: Summary) -> Content:
-    if run.need == "done" and only_claims_merged(run):
+    if only_claims_merged(run):
         return ink("◇ reported", MUTED)
     glyph, style = _NEEDS[run.need]
     return ink(f"{glyph} {run.need}", style)

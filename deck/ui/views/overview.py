@@ -31,6 +31,7 @@ from deck.ui.views.ink import (
 from deck.ui.views.marks import gap_mark, only_claims_merged
 
 _MOST_FILES = 12
+_UNCONFIRMED = "the run reports a merge, which deck has not seen on the forge"
 
 
 def title(detail: Detail, width: int) -> Content:
@@ -133,7 +134,7 @@ def _facts(detail: Detail, width: int) -> list[Content]:
     run = detail.summary
     facts = {
         "task": run.task if run.task and len(run.task) > width // 2 else None,
-        "state": f"{run.state} (reported)" if only_claims_merged(run) else run.state,
+        "state": f"{run.state}: {_UNCONFIRMED}" if only_claims_merged(run) else run.state,
         "next": listed([option.action for option in detail.next_options], 8),
         "procedure": dotted(ink(run.procedure or ""), ink(run.mode or "")).plain,
         "forge": detail.merge.forge if detail.merge else None,

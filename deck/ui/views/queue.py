@@ -25,7 +25,7 @@ from deck.ui.views.ink import (
     paragraphs,
     prose,
 )
-from deck.ui.views.marks import need_mark, only_claims_merged
+from deck.ui.views.marks import need_mark
 
 _TITLES: dict[Group, str] = {
     "human": "Needs you",
@@ -81,7 +81,7 @@ def draw(row: Row, width: int, repos: int) -> Content:
     repos = repos if width >= 56 else 0
     room = width - _MARK - repos - _AGE
     notes = min(room * 2 // 5, 28) if room >= 40 else 0
-    note = "says it merged" if row.need == "done" and only_claims_merged(row) else row.note
+    note = row.note
     moment = row.updated_at or row.created_at
     notes = min(notes, ink(note).cell_length + 2) if note else 0
     return line(
