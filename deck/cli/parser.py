@@ -43,6 +43,7 @@ def parse(argv: list[str]) -> argparse.Namespace:
     init = command("init", "write a starting policy; nothing is committed")
     init.add_argument("--reviewer", metavar="EMAIL", help="the first reviewer")
     init.add_argument("--key", metavar="FILE", help="their SSH key, or its public half")
+    init.add_argument("--no-trial", action="store_true", help="do not try the gates on the base")
 
     protect = command("protect", "install the hook that refuses unsigned updates")
     protect.add_argument("repo", metavar="BARE_REPO")

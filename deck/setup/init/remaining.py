@@ -1,0 +1,72 @@
+"""Lists what is left for the person to do, as commands to copy."""
+
+import shlex
+from collections.abc import Iterator
+
+from deck.git.command import Git
+from deck.git.protection import hook_state
+from deck.lock.rules import POLICY_PATH
+from deck.setup.init.context import Context
+from deck.store import files
+
+Step = tuple[str, ...]
+_DAILY = (
+    ("See how strong the lock is, and how to raise it:", "deck doctor"),
+    (
+        "Have agents ask for merges, and open the deck to review them:",
+        "deck request BRANCH",
+        "deck",
+    ),
+)
+
+
+def list_remaining(context: Context) -> None:
+    say = context.talk.say
+    say()
+    say("What remains:")
+    steps = (*context.first, *_publish(context), *_protect(context), *_DAILY)
+    for number, (sentence, *commands) in enumerate(steps, 1):
+        say(f"  {number}. {sentence}")
+        for command in commands:
+            say(f"       {command}")
+
+
+def _publish(context: Context) -> Iterator[Step]:
+    if context.draft is None:
+        return
+    base, root = context.base, context.draft.root
+    commands = [] if base.checked_out == root else [f"git switch {shlex.quote(root)}"]
+    on_disk = files.read(context.workspace.root, *POLICY_PATH.split("/"))
+    if on_disk and on_disk != (base.commit and base.mirror.read_file(base.commit, POLICY_PATH)):
+        # Relative to the top, so that the commands work in any folder of the workspace.
+        path = POLICY_PATH if context.workspace.root.samefile(".") else f":/{POLICY_PATH}"
+        commands.append(f"git add {'-f ' if _is_ignored(context) else ''}{path}")
+        commands.append(f'git commit -m "Add the deck policy" {path}')
+    if not _has_no_remote(context):
+        commands.append(f"git push origin {shlex.quote(root)}")
+    yield (f"Read the policy and put it on {root}, the only place where it counts:", *commands)
+
+
+def _protect(context: Context) -> Iterator[Step]:
+    forge = context.base.forge
+    if _has_no_remote(context):
+        yield (
+            "With no origin, deck can detect an unapproved commit but not refuse it. To refuse, "
+            "push to a bare repository as origin, and protect that:",
+            "deck protect BARE_REPO",
+        )
+    elif forge.path and hook_state(forge.path) != "ok":
+        command = f"deck protect {shlex.quote(forge.address)}"
+        yield ("Make the forge refuse unsigned updates:", command)
+    elif not forge.path and not context.base.locked:
+        step = "If you run the forge's host, make it refuse unsigned updates, there:"
+        yield (step, "deck protect BARE_REPO")
+
+
+def _has_no_remote(context: Context) -> bool:
+    return context.base.forge.path == context.workspace.common_dir
+
+
+def _is_ignored(context: Context) -> bool:
+    git = Git(None, cwd=context.workspace.root).with_env(GIT_LITERAL_PATHSPECS="0")
+    return git.attempt("check-ignore", "-q", POLICY_PATH, timeout=10).code == 0

@@ -1,0 +1,106 @@
+"""Settles who reviews and with which key, making one if asked, and remembers it."""
+
+import contextlib
+import os
+import shlex
+import subprocess
+from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
+
+from deck.core.diagnostics import DeckError, error
+from deck.core.policy import Person
+from deck.git.command import Git, network_env
+from deck.git.keys import has_passphrase, public_half
+from deck.lock.rules import read_rules
+from deck.setup.init.context import Context, Talk
+from deck.store.state import remember_key, remembered_key
+
+_BOTH_FLAGS = "Run `deck init --reviewer EMAIL --key FILE`, or run it in a terminal."
+_NOT_A_NAME = "This cannot name a reviewer."
+
+
+def choose_reviewer(context: Context) -> None:
+    options, talk = context.options, context.talk
+    # What the flags got wrong is told before anything is asked or made.
+    if options.reviewer is not None and not _is_name(options.reviewer):
+        raise error("bad_value", "--reviewer", _NOT_A_NAME, "Give an email address.")
+    key = _path(options.key) if options.key is not None else _choose_key(context)
+    context.public_key = public_half(key)
+    context.reviewer = (options.reviewer or _choose_name(context)).strip()
+
+    remember_key(key, context.workspace.common_dir)
+    talk.say(f"Remembered {key} as the key of {context.reviewer}.")
+    if key.resolve().is_relative_to(context.workspace.root) and has_passphrase(key) is not None:
+        talk.say("  It lies in the workspace, where agents can read it. Move it out.")
+    if has_passphrase(key) is False:
+        talk.say("  It has no passphrase, so whatever can read it can approve. To add one:")
+        talk.say(f"  ssh-keygen -p -f {shlex.quote(str(key).removesuffix('.pub'))}")
+
+
+def _choose_key(context: Context) -> Path:
+    talk, dedicated = context.talk, Path.home() / ".ssh/deck_ed25519"
+    known = remembered_key(context.workspace.common_dir)
+    known = known if known and known.is_file() else None
+    if not talk.interactive:
+        if known is None:
+            raise error("no_key", "", "deck needs the reviewer's SSH key.", _BOTH_FLAGS)
+        return known
+    for key in dict.fromkeys((known, dedicated)):
+        if key and key.is_file() and talk.confirm(f"Sign approvals with {key}?", default=True):
+            return key
+    if not os.path.lexists(dedicated):
+        talk.say("Approvals are signed with an SSH key, at best one that does nothing else.")
+        if talk.confirm(f"Make {dedicated}, with a passphrase?", default=True):
+            return _make_key(dedicated)
+    return _ask_for_key(talk)
+
+
+def _make_key(key: Path) -> Path:
+    """ssh-keygen asks for the passphrase itself, so deck never holds it."""
+    key.parent.mkdir(mode=0o700, exist_ok=True)
+    argv = ["ssh-keygen", "-q", "-t", "ed25519", "-C", "deck approvals", "-f", str(key)]
+    try:
+        code = subprocess.call(argv, env={**os.environ, "SSH_ASKPASS_REQUIRE": "never"})
+    except FileNotFoundError:
+        raise error("program_failed", argv[0], "It is not on PATH.", "Install OpenSSH.") from None
+    if code != 0:
+        raise error("program_failed", argv[0], "It made no key.", "Name one with --key FILE.")
+    return key
+
+
+def _ask_for_key(talk: Talk) -> Path:
+    while True:
+        if answer := talk.ask("Your private key, or the .pub file of one in ssh-agent"):
+            try:
+                public_half(key := _path(answer))
+            except DeckError as cause:
+                talk.say(f"  {cause.diagnostic.message}")
+            else:
+                return key
+
+
+def _choose_name(context: Context) -> str:
+    with contextlib.suppress(ValueError):
+        if listed := read_rules(context.base.policy or b"").reviewer_with(context.public_key):
+            return listed
+    git = Git(context.workspace.common_dir, network_env())
+    email = git.attempt("config", "user.email", timeout=10).text
+    if not context.talk.interactive:
+        if not _is_name(email):
+            raise error("no_reviewer", "", "deck needs the reviewer's email address.", _BOTH_FLAGS)
+        return email
+    while not _is_name(answer := context.talk.ask("The reviewer's email address", email)):
+        context.talk.say(f"  {_NOT_A_NAME}")
+    return answer
+
+
+def _is_name(text: str) -> bool:
+    try:
+        return bool(TypeAdapter(Person).validate_python(text).strip())
+    except ValidationError:
+        return False
+
+
+def _path(text: str) -> Path:
+    return Path(os.path.abspath(os.path.expanduser(text)))

@@ -1,0 +1,98 @@
+"""Runs a new policy's gates on the base, just as they will run on a candidate."""
+
+from deck.core.diagnostics import DeckError
+from deck.core.evidence import Attempt
+from deck.core.policy import Policy
+from deck.core.text import count, listed
+from deck.core.times import duration
+from deck.lock.rules import POLICY_PATH
+from deck.setup.init.context import Context
+from deck.store.files import open_content
+from deck.verify.job import Job, Task
+from deck.verify.launch import verify_here
+from deck.verify.sandbox import why_no_sandbox
+
+_LOG_LINES = 15
+_LINE_LENGTH = 200
+
+
+def try_gates(context: Context) -> None:
+    policy, base, say = context.draft, context.base, context.talk.say
+    if policy and not policy.gates and not policy.allow_no_gates:
+        context.first.append((f"Add a gate to {POLICY_PATH}, then try it:", "deck init"))
+    if not (policy and policy.gates and context.options.trial):
+        return
+    say()
+    if base.commit is None:
+        say(f"The gates were not tried, since no commit of {base.branch} is at hand.")
+    elif _may_run(context):
+        say(f"Trying the gates on {base.branch} ({base.commit[:7]}). Ctrl-C skips this.")
+        try:
+            _report(context, _run(context, policy, base.commit))
+        except KeyboardInterrupt:
+            say("  Skipped.")
+        except DeckError as cause:
+            say(f"  They could not be tried: {cause.diagnostic}")
+
+
+def _may_run(context: Context) -> bool:
+    """This is the reviewer's own account, and agents may have written the code."""
+    if (reason := why_no_sandbox()) is None:
+        return True
+    talk = context.talk
+    talk.say(f"There is no sandbox. {reason}")
+    question = "Try the gates anyway? The project's code could read all that you can."
+    if talk.interactive and talk.confirm(question, default=False):
+        return True
+    talk.say("The gates were not tried.")
+    return False
+
+
+def _run(context: Context, policy: Policy, commit: str) -> list[Attempt]:
+    base = context.base
+    tree = base.mirror.tree_of(commit)
+    job = Job(
+        run_dir=None,
+        workspace=context.workspace,
+        forge=base.forge.address,
+        mirror=base.mirror.path,
+        policy=policy,
+        base=base.forge_tip or commit,
+        tasks=(Task(tree, tuple(policy.gates)),),
+        allow_unsandboxed=why_no_sandbox() is not None,
+        again=True,
+    )
+    found = verify_here(job, lambda gate: context.talk.say(f"  running {gate or 'setup'}"))
+    latest = {attempt.evidence.definition: attempt for attempt in found.attempts}
+    return [latest[policy.definition(gate)] for gate in policy.gates]
+
+
+def _report(context: Context, attempts: list[Attempt]) -> None:
+    say, shown = context.talk.say, set()
+    for attempt in attempts:
+        evidence = attempt.evidence
+        if evidence.status == "pass":
+            outcomes = list((evidence.tests or {}).values())
+            facts = [count(outcomes.count("pass"), "test")] if outcomes else []
+            facts += [f"{outcomes.count('skipped')} skipped"] if "skipped" in outcomes else []
+            say(f"  ✓ {evidence.gate}: pass, {', '.join([*facts, duration(evidence.seconds)])}")
+            continue
+        say(f"  ✗ {evidence.gate}: {evidence.status}. {evidence.reason}")
+        if failed := [name for name, end in (evidence.tests or {}).items() if end == "fail"]:
+            say(f"    {listed(failed, 3)}")
+        if evidence.log_digest not in shown:  # A failed setup is every gate's log.
+            shown.add(evidence.log_digest)
+            _show_log(context, attempt)
+    if shown:
+        step = f"Mend {POLICY_PATH} or commit a fix, since a gate that fails blocks every merge."
+        context.first.append((f"{step} Then try again:", "deck init"))
+
+
+def _show_log(context: Context, attempt: Attempt) -> None:
+    if attempt.log is None or attempt.log.root is None:
+        return
+    with open_content(attempt.log) as file:
+        lines = file.read().decode(errors="replace").splitlines()
+    for line in lines[-_LOG_LINES:]:
+        context.talk.say(f"    | {line[:_LINE_LENGTH]}")
+    context.talk.say(f"    The whole log is {attempt.log.root.joinpath(*attempt.log.parts)}")
