@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 from pydantic.alias_generators import to_camel
@@ -32,15 +32,25 @@ def _as_text(value: object) -> object:
 
 
 def _as_seconds(value: object) -> object:
-    if not isinstance(value, str):
+    if not isinstance(value, str | bool):
         return value
-    if not (found := re.fullmatch(r"\s*(\d{1,9}(?:\.\d+)?)\s*(s|m|min|h|)\s*", value)):
+    unit = r"s|sec(?:ond)?s?|m|min(?:ute)?s?|h|hours?|"
+    if not (found := re.fullmatch(rf"(\d{{1,9}}(?:\.\d+)?)\s*({unit})", str(value).strip())):
         raise ValueError("This is not a length of time. Write seconds, or 90s, 10m or 1h.")
-    return float(found[1]) * {"m": 60, "min": 60, "h": 3600}.get(found[2], 1)
+    return float(found[1]) * {"m": 60, "h": 3600}.get(found[2][:1], 1)
+
+
+def _as_whole(value: object) -> object:
+    """Python counts `true` as 1."""
+    if isinstance(value, bool):
+        raise ValueError("This should be a whole number.")
+    return 1 if value == "1" else value
 
 
 Text = Annotated[str, BeforeValidator(_as_text)]
 Seconds = Annotated[float, BeforeValidator(_as_seconds)]
+Whole = Annotated[int, BeforeValidator(_as_whole)]
+FirstVersion = Annotated[Literal[1], BeforeValidator(_as_whole)]
 
 
 def read_document(data: bytes, path: str) -> Document:
@@ -64,7 +74,11 @@ def build(model: type[M], document: Document, path: str) -> M:
     try:
         return model.model_validate({} if document.value is None else document.value)
     except ValidationError as cause:
-        found = [_explain(model, detail, document, path) for detail in cause.errors()]
+        details = cause.errors()
+        # A list is not also too short because its only item is wrong.
+        parents = {detail["loc"][:-1] for detail in details}
+        details = [d for d in details if d["type"] != "too_short" or d["loc"] not in parents]
+        found = [_explain(model, detail, document, path) for detail in details]
         raise DeckError(*sorted(found, key=lambda each: each.line or 0)) from None
 
 
@@ -79,9 +93,16 @@ def _explain(
         return unknown_name("unknown_key", path, "key here", str(place[-1]), known, line)
     if detail["type"] == "missing":
         return Diagnostic("missing_key", path, f"{name} is missing.", "Add it.", line=line)
+    if detail["input"] is None and detail["type"] != "value_error":
+        advice = 'Give it one ("" for empty text), or remove the line.'
+        return Diagnostic("bad_value", path, f"{name} has no value.", advice, line=line)
     reason = detail["msg"].removeprefix("Value error, ").removesuffix(".")
     if detail["type"] in ("model_type", "dict_type"):
         reason = "Input should be a mapping of keys to values"
+    elif detail["type"] == "string_type":
+        reason = "Input should be text. Quote it if it holds `: ` or starts with [ or {"
+    elif detail["type"] == "too_short":
+        reason = "Input should not be empty"
     reason = reason.replace("Input should", "This should").replace("a valid tuple", "a list")
     actual = repr(detail["input"])[:80]
     return Diagnostic("bad_value", path, f"{name}: {reason}.", line=line, actual=actual)

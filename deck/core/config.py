@@ -1,11 +1,19 @@
 """The user's own settings. They never come from a workspace."""
 
 import shlex
-from typing import Annotated, Literal
+from typing import Annotated
 
 from pydantic import BeforeValidator, Field
 
-from deck.core.authored import Authored, Text, build, check_version, read_document
+from deck.core.authored import (
+    Authored,
+    FirstVersion,
+    Text,
+    Whole,
+    build,
+    check_version,
+    read_document,
+)
 
 CONFIG_VERSION = 1
 
@@ -18,11 +26,11 @@ Words = Annotated[tuple[Text, ...], Field(min_length=1), BeforeValidator(_as_wor
 
 
 class Config(Authored):
-    version: Literal[1] = 1
+    version: FirstVersion = 1
     # Isolates gates in place of bubblewrap. The gate's command line is appended, and {scratch},
     # {checkout} and {network} (none or host) are filled in.
     sandbox: Words | None = None
-    max_parallel_gates: int = Field(default=2, ge=1, le=256)
+    max_parallel_gates: Whole = Field(default=2, ge=1, le=256)
 
 
 def parse_config(data: bytes, path: str) -> Config:

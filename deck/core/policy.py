@@ -1,11 +1,19 @@
 """`.deck/policy.yaml`: who reviews, what is protected, and which gates must pass."""
 
 import re
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
-from deck.core.authored import Authored, Seconds, Text, build, check_version, read_document
+from deck.core.authored import (
+    Authored,
+    FirstVersion,
+    Seconds,
+    Text,
+    build,
+    check_version,
+    read_document,
+)
 from deck.core.digests import digest
 from deck.core.merging import Method
 from deck.lock import rules
@@ -53,7 +61,7 @@ class Gate(Command):
 
 
 class Policy(Authored):
-    version: Literal[1]
+    version: FirstVersion
     protected: Annotated[tuple[str, ...], BeforeValidator(rules.branches)]
     reviewers: dict[Person, Keys]
     verifiers: dict[Person, Keys] = Field(default_factory=dict)
@@ -62,11 +70,6 @@ class Policy(Authored):
     require_sandbox: bool = False
     allow_no_gates: bool = False
     merge_methods: tuple[Method, ...] = Field(default=("merge", "squash"), min_length=1)
-
-    @field_validator("version", mode="before")
-    @classmethod
-    def _quoted_version(cls, value: Any) -> Any:
-        return 1 if value == "1" else value
 
     @field_validator("reviewers", "verifiers", "gates", mode="before")
     @classmethod

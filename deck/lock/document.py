@@ -27,6 +27,18 @@ _MARKS = (
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _INTEGER = re.compile(r"-?(0|[1-9][0-9]{0,17})")
 _DECIMAL = re.compile(r"-?(0|[1-9][0-9]{0,17})\.[0-9]+")
+_TEXT_TAG = "tag:yaml.org,2002:str"
+_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "bool", "map", "seq")}
+# What comes along when text is pasted. Each would quietly become part of a name or a command.
+_PASTED = (
+    (r"[\xa0\u2000-\u200b\u202f\u2060\u3000\ufeff]", "a no-break or invisible space", "Retype it."),
+    (r"^[\u2018\u201c]", "a curly quote", "Use straight quotes."),
+)
+_LEFT_OVER = (
+    (r"^ *```", "a Markdown fence", "Remove it."),
+    (r"^(?:<{7}|={7}|>{7})", "a merge conflict marker", "Resolve the conflict."),
+    (r"^ *\t", "a tab in its indentation", "Indent with spaces."),
+)
 
 
 class DocumentError(Exception):
@@ -45,6 +57,21 @@ class Document:
         while place and place not in self.lines:
             place = place[:-1]
         return self.lines.get(place, 1)
+
+
+class _Loader(yaml.BaseLoader):
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        event = self.peek_event()  # type: ignore[no-untyped-call]
+        tag = getattr(event, "tag", None)
+        if tag is not None and tag not in _TAGS:
+            # YAML drops the `!` of `run: ! grep TEXT`, which would turn the gate upside down.
+            message = "YAML reads a leading `!` as a tag, and leaves it out of the value."
+            line = event.start_mark.line + 1
+            raise DocumentError("bad_syntax", message, "Put the whole value in quotes.", line)
+        node = super().compose_node(parent, index)
+        if tag == _TEXT_TAG and isinstance(node, yaml.ScalarNode):
+            node.style = "'"
+        return node
 
 
 def decode(data: bytes) -> str:
@@ -66,13 +93,17 @@ def load(data: bytes) -> Document:
     text = decode(data)
     document = Document()
     try:
-        root = yaml.compose(_without_json_tabs(text), Loader=yaml.BaseLoader)
+        root = yaml.compose(_without_json_tabs(text), Loader=_Loader)
         if root is not None:
             document.value = _build(root, (), document)
     except RecursionError:
         raise _too_big(f"nests deeper than {MAX_DEPTH} levels") from None
     except yaml.MarkedYAMLError as cause:
         line = cause.problem_mark.line + 1 if cause.problem_mark else None
+        # The parser often stumbles one line after the fault.
+        for number, written in enumerate(re.split(r"\r\n?|\n", text)[:line], start=1):
+            if number + 1 >= (line or 0):
+                _refuse(written.partition("#")[0], number, _LEFT_OVER + _PASTED)
         message = (
             f"This is not valid YAML: {', '.join(filter(None, (cause.context, cause.problem)))}."
         )
@@ -82,6 +113,12 @@ def load(data: bytes) -> Document:
         message = "The file holds a character or an escape that YAML does not allow."
         raise DocumentError("bad_syntax", message, "Remove it.") from None
     return document
+
+
+def _refuse(text: str, line: int, strays: tuple[tuple[str, str, str], ...]) -> None:
+    for pattern, name, advice in strays:
+        if re.search(pattern, text):
+            raise DocumentError("bad_syntax", f"This line holds {name}.", advice, line) from None
 
 
 def _without_json_tabs(text: str) -> str:
@@ -115,6 +152,8 @@ def _mapping(node: yaml.Node, place: tuple[str | int, ...], document: Document) 
         line = key.start_mark.line + 1
         if not isinstance(key, yaml.ScalarNode):
             raise DocumentError("bad_syntax", "A key must be plain text.", "Quote it.", line)
+        if key.style is None:
+            _refuse(key.value, line, _PASTED)
         if key.value in own:
             message = f'The key "{key.value}" appears twice.'
             raise DocumentError("duplicate_key", message, "Keep one of them.", line)
@@ -134,6 +173,7 @@ def _scalar(node: yaml.ScalarNode) -> Any:
     text: str = node.value.encode("utf-16", "surrogatepass").decode("utf-16")
     if node.style is not None:
         return text
+    _refuse(text, node.start_mark.line + 1, _PASTED)
     if text.lower() in _WORDS:
         return _WORDS[text.lower()]
     if _INTEGER.fullmatch(text):
