@@ -63,7 +63,8 @@ def _find(source: Source, wanted: str) -> str:
     close = [each for each in ids if each.upper().startswith(short) or each.upper().endswith(short)]
     if wanted in ids or len(close) == 1:
         return wanted if wanted in ids else close[0]
-    if broken := [each for each in source.problems() if wanted in each.path.split("/")]:
+    names = {wanted, f"{wanted}.json"}
+    if broken := [each for each in source.problems() if names & set(each.path.split("/"))]:
         raise DeckError(*broken)
     message = f'"{wanted}" fits {len(close)} runs.' if close else f'There is no run "{wanted}".'
     advice = "`deck status --all` lists the runs."

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -36,14 +37,23 @@ def strings(fields: Fields, name: str) -> list[str]:
 
 
 def count(fields: Fields, name: str) -> int | None:
-    value = fields.get(name)
-    return value if type(value) is int and 0 <= value < 1e15 else None
+    value = _amount(fields.get(name))
+    return int(value) if value is not None and value.is_integer() else None
 
 
 def seconds(fields: Fields, *names: str) -> float | None:
     """The first of these fields that holds a span in milliseconds."""
-    spans = (fields.get(name) for name in names)
-    return next((ms / 1000 for ms in spans if isinstance(ms, int | float) and 0 <= ms < 1e15), None)
+    spans = (_amount(fields.get(name)) for name in names)
+    return next((ms / 1000 for ms in spans if ms is not None), None)
+
+
+def _amount(value: object) -> float | None:
+    """Shell scripts tend to quote their numbers."""
+    if isinstance(value, str) and re.fullmatch(r"[0-9]+(\.[0-9]+)?", value.strip()):
+        value = float(value)
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return None
+    return float(value) if 0 <= value < 1e15 else None
 
 
 def when(line: Fields) -> float | None:

@@ -87,16 +87,20 @@ def stated_gates(record: Fields) -> tuple[GateResult, ...]:
     ]
     return tuple(
         GateResult(
-            gate,
+            text(said, "name", "gate") or "(unnamed)",
             "reported",
             text(said, "item"),
-            text(said, "reportedStatus", "status") or "unknown",
+            _status_word(text(said, "reportedStatus", "status") or ""),
             reason=text(said, "reason"),
             seconds=seconds(said, "durationMs", "duration_ms", "duration"),
         )
         for said in (*objects(record, name), *by_name)
-        if (gate := text(said, "name", "gate"))
     )
+
+
+def _status_word(said: str) -> str:
+    word = said.strip().lower()
+    return {"passed": "pass", "failed": "fail", "": "unknown"}.get(word, word)
 
 
 def _is_reported(results: Mapping[_Key, GateResult], key: _Key) -> bool:

@@ -40,6 +40,11 @@ class Record:
         return self.logs.get(name, ())
 
     @property
+    def state_word(self) -> str:
+        """The state for comparing. It is shown as it was written."""
+        return self.state.strip().lower()
+
+    @property
     def risk_flags(self) -> tuple[str, ...]:
         stored = strings(self.fields, "riskFlags")
         return tuple(dict.fromkeys((*lexrunner.risk_flags(self.log("failures")), *stored)))
@@ -57,7 +62,7 @@ def summarise(record: Record, source: str) -> Summary:
     return Summary(
         source,
         record.run_id,
-        UNCONFIRMED if record.state.strip().lower() == "merged" else record.state,
+        UNCONFIRMED if record.state_word == "merged" else record.state,
         waiting_on,
         need,
         repo=text(fields, "repo"),
@@ -78,7 +83,7 @@ def describe(record: Record, summary: Summary) -> Detail:
         summary,
         track=_track(record),
         decisions=_decisions(record),
-        pending_decision=record.pending,
+        pending_decision=record.pending if summary.waiting_on else None,
         next_options=record.next_options,
         risk_flags=record.risk_flags,
         timeline=timeline(summary.created_at, record.logs),
@@ -86,7 +91,7 @@ def describe(record: Record, summary: Summary) -> Detail:
 
 
 def _standing(record: Record) -> tuple[WaitingOn | None, Need, str]:
-    state = record.state.strip().lower()
+    state = record.state_word
     if state in STOPPED_STATES:
         return None, "stopped", record.state
     if state in FINISHED_STATES:
@@ -110,9 +115,9 @@ def _track(record: Record) -> tuple[Step, ...]:
     progress = mapping(record.fields, "progress")
     done = strings(record.fields, "completedSteps") or strings(progress, "completed")
     steps = [Step(name, "done") for name in done]
-    if record.state in STOPPED_STATES:
+    if record.state_word in STOPPED_STATES:
         steps.append(Step(_current(record) or record.state, "failed"))
-    elif record.state not in FINISHED_STATES:
+    elif record.state_word not in FINISHED_STATES:
         steps.append(Step(_current(record) or record.state, "current"))
     return (*steps, *(Step(name, "ahead") for name in strings(progress, "remaining")))
 

@@ -1,5 +1,6 @@
 """Times are seconds since the epoch in memory, and UTC ISO 8601 on disk and in JSON."""
 
+import re
 from datetime import UTC, datetime
 
 _LAST_SECOND = 253_402_214_400  # A day before year 10000, so that any time zone can show it.
@@ -12,9 +13,11 @@ def to_iso(moment: float) -> str:
 
 def parse_time(value: object) -> float | None:
     """Read ISO 8601 (UTC unless it says otherwise), or epoch seconds or milliseconds."""
+    if isinstance(value, str) and re.fullmatch(r"[0-9]{10,13}(\.[0-9]+)?", value.strip()):
+        value = float(value)
     if isinstance(value, str):
         try:
-            parsed = datetime.fromisoformat(value.strip().upper())
+            parsed = datetime.fromisoformat(re.sub(r" ?(UTC|GMT)$", "", value.strip().upper()))
             moment = (parsed if parsed.tzinfo else parsed.replace(tzinfo=UTC)).timestamp()
         except (ValueError, OverflowError):
             return None

@@ -14,9 +14,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from deck.core.diagnostics import DeckError, error
+from deck.core.diagnostics import DeckError, Diagnostic, error
 from deck.core.gates import Content
-from deck.lock.document import DocumentError, decode
+from deck.core.json_object import json_object
+from deck.lock.document import DocumentError
 
 MAX_BYTES = 64 << 20
 _SAFE = os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY | os.O_CLOEXEC
@@ -72,16 +73,11 @@ def read_json(root: Path, *parts: str, limit: int = MAX_BYTES) -> dict[str, Any]
     if (data := read(root, *parts, limit=limit)) is None:
         return None
     try:
-        value = json.loads(decode(data))
+        return json_object(data)
     except DocumentError as cause:
-        raise error(cause.code, root.joinpath(*parts), cause.message, cause.suggestion) from None
-    except (ValueError, RecursionError) as cause:
-        message = f"This is not valid JSON: {cause}."
-        raise error("bad_syntax", root.joinpath(*parts), message, "Mend or remove it.") from None
-    if not isinstance(value, dict):
-        message = "This is JSON, but not an object."
-        raise error("bad_value", root.joinpath(*parts), message, "Mend or remove it.")
-    return value
+        path = str(root.joinpath(*parts))
+        found = Diagnostic(cause.code, path, cause.message, cause.suggestion, line=cause.line)
+        raise DeckError(found) from None
 
 
 def names(root: Path, *parts: str) -> list[str]:

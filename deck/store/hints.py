@@ -38,9 +38,10 @@ class Hints:
         fresh = self._events is None
         try:
             self._events = self._events or self._watch()
-            paths = {path for _, path in next(self._events, ())}
+            paths = {path for _, path in next(self._events)}
         except Exception:
-            # A name that is not UTF-8, a folder that has just gone, the kernel's limit on watches.
+            # A name that is not UTF-8, a folder that has just gone, the kernel's limit on watches,
+            # or a watch that has ended.
             self.close()
             self._rest_until = time.monotonic() + self._rest
             self._rest = min(_MAX_REST, self._rest * 2 + 0.05)

@@ -9,7 +9,7 @@ from deck.core.lexrunner import options_in
 from deck.core.lexrunner_fields import Fields, objects, text
 from deck.core.lexrunner_gates import compare, stated_gates
 from deck.core.lexrunner_run import LOGS, Record
-from deck.core.runs import FINISHED_STATES, Detail, PendingDecision
+from deck.core.runs import Detail, PendingDecision
 from deck.core.times import parse_time
 from deck.store import records
 from deck.store.journal import JOURNAL, SUMMARY
@@ -73,7 +73,7 @@ class PlainReader:
             fields,
             logs,
             options_in(fields, "nextOptions"),
-            None if state in FINISHED_STATES else _pending(fields),
+            _pending(fields),
             parse_time(stamp.modified / 1e9) if stamp else None,
         )
         return record, problems

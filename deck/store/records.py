@@ -41,8 +41,8 @@ def read_logs(
             continue
         logs[name], bad = _parse(data or b"")
         if bad:
-            more = f", nor are {len(bad) - 1} later ones" if bad[1:] else ""
-            message = f"This line is not a JSON object{more}. The rest of the log is shown."
+            which = f"This line and {len(bad) - 1} more are" if bad[1:] else "This line is"
+            message = f"{which} left out: deck expects a JSON object."
             advice = "Write one JSON object a line."
             path = f"{folder.path}/{file}"
             problems.append(Diagnostic("bad_line", path, message, advice, "warning", bad[0]))
@@ -56,7 +56,8 @@ def _parse(data: bytes) -> tuple[list[Fields], list[int]]:
         content = data.decode("utf-8-sig", errors="replace")
     # Not `splitlines`: U+2028 may stand unescaped inside a string.
     lines = content.split("\n" if "\n" in content else "\r")
-    found, bad = [], []
+    found: list[Fields] = []
+    bad = []
     for number, line in enumerate(lines, start=1):
         if not (line := line.strip().lstrip("\ufeff")):
             continue
@@ -68,4 +69,4 @@ def _parse(data: bytes) -> tuple[list[Fields], list[int]]:
             found.append(value)
         elif number < len(lines):  # With no newline after it, a line is still being written.
             bad.append(number)
-    return [*found], bad
+    return found, bad

@@ -86,6 +86,8 @@ class Tracker:
             row = self.reader.read(run_id)
         except DeckError as cause:
             self._problems[run_id] = cause.diagnostics
+            if cause.diagnostic.code == "unreadable":
+                self._stamps[run_id] = 0  # The cause may pass without the file changing.
             return
         if row is None:
             self._forget(run_id)

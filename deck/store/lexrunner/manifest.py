@@ -17,13 +17,19 @@ _SCHEMA = "lexrunner-gate-evidence-manifest/v1"
 _MAX_RECEIPT = 2 << 20
 
 
-def read_gate_run(place: Place) -> GateRun | None:
-    """None until the manifest is there: LexRunner writes it last. Raises DeckError."""
-    if (manifest := records.read_object(place, MANIFEST)) is None:
-        return None
-    if manifest.get("schemaVersion") != _SCHEMA:
+def read_manifest(place: Place) -> Fields | None:
+    """None until it is there: LexRunner writes it last. Raises DeckError."""
+    manifest = records.read_object(place, MANIFEST)
+    if manifest is not None and manifest.get("schemaVersion") != _SCHEMA:
         message = f'Its "schemaVersion" is not "{_SCHEMA}", the one that deck reads.'
         raise error("newer_version", f"{place.path}/{MANIFEST}", message, "Upgrade deck.")
+    return manifest
+
+
+def read_gate_run(place: Place) -> GateRun | None:
+    """Raises DeckError."""
+    if (manifest := read_manifest(place)) is None:
+        return None
     named = [mapping(entry, "receipt") for entry in objects(manifest, "entries")]
     receipts = {text(one, "path") or "": _receipt(place, one) for one in named}
     plan, fault = _plan(place, text(mapping(manifest, "plan"), "digest"))

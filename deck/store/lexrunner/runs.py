@@ -15,7 +15,7 @@ from deck.core.runs import FINISHED_STATES, Artifact, Detail, Moment
 from deck.core.times import parse_time
 from deck.store import records
 from deck.store.lexrunner.gate_runs import GateRuns
-from deck.store.lexrunner.manifest import read_gate_run, stamp_gate_run
+from deck.store.lexrunner.manifest import read_gate_run, read_manifest, stamp_gate_run
 from deck.store.lexrunner.procedures import Procedures
 from deck.store.reader import ULID, Contents, Place, Row, Stamp, contents_of
 
@@ -58,7 +58,14 @@ class LexRunnerReader:
             return None
         record, problems = found
         self._gate_runs.link(run_id, linked_gate_runs(record.log("steps")))
-        return Row(lexrunner_run.summarise(record, self._source), problems)
+        summary = lexrunner_run.summarise(record, self._source)
+        # A finished run's evidence is not watched, so only its detail can tell of a bad manifest.
+        for place in self._evidence_of(run_id) if summary.waiting_on else ():
+            try:
+                read_manifest(place)
+            except DeckError as cause:
+                problems += cause.diagnostics
+        return Row(summary, problems)
 
     def detail(self, run_id: str) -> Detail | None:
         if not (found := self._record(run_id, LOGS)):
