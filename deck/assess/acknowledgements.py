@@ -17,8 +17,10 @@ from deck.lock.signature import signer
 
 NAMESPACE = "deck-acknowledgement"
 REFS = "refs/deck/acknowledgements/"
+DELETED = "deleted"  # in a subject, in place of the new tip
 _VERSION = 1
 _MAX_BYTES = 16 << 10
+_MOST_DROPPED = 200
 
 
 @dataclass(frozen=True)
@@ -28,12 +30,14 @@ class Acknowledgement:
     branch: str
     subject: str
     key: str  # whose signature holds; whether that is a reviewer is for the audit to say
+    dropped: tuple[str, ...] = ()  # what a rewrite took off the branch
 
 
-def statement(alarm: Alarm, now: float) -> bytes:
+def statement(mirror: Mirror, alarm: Alarm, now: float) -> bytes:
     """What the reviewer signs."""
     said = {"code": alarm.code, "branch": alarm.branch, "subject": alarm.subject}
-    return canonical({"version": _VERSION, "at": to_iso(now), **said})
+    dropped = _dropped(mirror, alarm.subject) if alarm.code == "history_rewritten" else []
+    return canonical({"version": _VERSION, "at": to_iso(now), **said, "dropped": dropped})
 
 
 def envelope(signed: bytes, signature: str) -> bytes:
@@ -55,6 +59,13 @@ def read_acknowledgements(mirror: Mirror, blobs: Iterable[str]) -> list[Acknowle
     return [found for blob in sorted(set(blobs)) if (found := _read(mirror, blob))]
 
 
+def _dropped(mirror: Mirror, span: str) -> list[str]:
+    """Another deck may last have seen the branch at any of these."""
+    old, _, new = span.partition("..")
+    remaining = () if new == DELETED else ("--exclude-first-parent-only", f"^{new}")
+    return mirror.first_parents(old, f"--max-count={_MOST_DROPPED}", *remaining)
+
+
 def _read(mirror: Mirror, blob: str) -> Acknowledgement | None:
     size = mirror.git.attempt("cat-file", "-s", blob)
     if size.code != 0 or int(size.text) > _MAX_BYTES:
@@ -66,6 +77,7 @@ def _read(mirror: Mirror, blob: str) -> Acknowledgement | None:
         if key is None or said["version"] != _VERSION:
             return None
         code, branch, subject = (str(said[name]) for name in ("code", "branch", "subject"))
-        return Acknowledgement(digest(said), code, branch, subject, key)
+        dropped = tuple(map(str, said.get("dropped", ())))
+        return Acknowledgement(digest(said), code, branch, subject, key, dropped)
     except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
         return None

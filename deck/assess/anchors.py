@@ -8,11 +8,10 @@ from deck.core.diagnostics import DeckError, error
 from deck.core.policy import Policy, parse_policy
 from deck.git.mirror import Mirror
 from deck.git.remote import Listing, Remote
+from deck.lock.refs import ANCHORS, LOCK_REF
 from deck.lock.rules import POLICY_PATH, Rules, read_rules
 
-LOCK_REF = "refs/deck/lock"
-_ANCHORS = "refs/deck/anchors/"
-_USUAL_ROOTS = ("main", "master", "trunk")
+USUAL_ROOTS = ("main", "master", "trunk")
 
 
 def rules_at(mirror: Mirror, commit: str) -> Rules | None:
@@ -31,14 +30,6 @@ def policy_at(mirror: Mirror, treeish: str, called: str) -> Policy:
     return parse_policy(data, place)
 
 
-def on_chain(mirror: Mirror, older: str, tip: str) -> bool:
-    """Whether `older` is `tip`, or on its first-parent history."""
-    if older == tip:
-        return True
-    span = mirror.git.attempt("rev-list", "--first-parent", "--parents", tip, f"^{older}")
-    return any(line.split()[1:2] == [older] for line in span.text.split("\n"))
-
-
 def lock_record(mirror: Mirror, remote: Remote, listing: Listing) -> dict[str, str]:
     """What `deck protect` published: the forge's `id` and `root`. Empty if it never ran."""
     if (blob := listing.refs.get(LOCK_REF)) is None:
@@ -55,7 +46,7 @@ def lock_record(mirror: Mirror, remote: Remote, listing: Listing) -> dict[str, s
 def first_pin(mirror: Mirror, remote: Remote, listing: Listing, hints: list[str]) -> Pin | None:
     """None if no policy is on the forge. `hints` are branches to try before the usual names."""
     published = lock_record(mirror, remote, listing).get("root")
-    for branch in dict.fromkeys(filter(None, (published, *hints[:1], *_USUAL_ROOTS, *hints[1:]))):
+    for branch in dict.fromkeys(filter(None, (published, *hints[:1], *USUAL_ROOTS, *hints[1:]))):
         if not (tip := listing.tip(branch)):
             continue
         mirror.fetch(remote, [tip])
@@ -81,13 +72,14 @@ def branch_anchor(
     protecting = _adding_commit(mirror, root_tip, branch, first=False) or root_tip
     since = int(mirror.git("log", "-1", "--format=%ct", protecting, "--").text or 0)
     chain = mirror.first_parents(listing.tip(branch) or root_tip)
-    own = mirror.git("rev-list", "--first-parent", "--timestamp", chain[0], f"^{root_tip}")
+    span = ("--first-parent", "--exclude-first-parent-only", chain[0], f"^{root_tip}")
+    own = mirror.git("rev-list", "--timestamp", *span)
     times = {line.split()[1]: int(line.split()[0]) for line in own.text.split("\n") if line}
     return next((commit for commit in chain if times.get(commit, 0) <= since), chain[-1])
 
 
 def _published_anchor(mirror: Mirror, remote: Remote, listing: Listing, branch: str) -> str | None:
-    if anchor := listing.refs.get(_ANCHORS + branch):
+    if anchor := listing.refs.get(ANCHORS + branch):
         mirror.fetch(remote, [anchor])
         if mirror.git("cat-file", "-t", anchor).text == "commit":
             return anchor

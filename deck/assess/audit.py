@@ -8,16 +8,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from deck.assess.acknowledgements import Acknowledgement
-from deck.assess.anchors import on_chain, rules_at
+from deck.assess.acknowledgements import DELETED, Acknowledgement
+from deck.assess.anchors import rules_at
 from deck.assess.pins import Pin
 from deck.assess.verdicts import Entry, Verdicts
 from deck.core.board import Alarm
 from deck.git.mirror import Mirror
 from deck.git.remote import Listing
 from deck.lock.rules import POLICY_PATH, Rules
-
-_DELETED = "deleted"
 
 
 @dataclass(frozen=True)
@@ -26,10 +24,12 @@ class Audit:
     alarms: tuple[Alarm, ...]  # those that nobody has acknowledged
     cleared: tuple[dict[str, str], ...]  # acknowledged rewrites and moves of the forge
     trusted: Rules  # whose acknowledgement counts now
+    earlier: tuple[Entry, ...] = ()  # approvals up to an anchor, whose runs stay merged
 
     @cached_property
     def by_run(self) -> dict[str, Entry]:
-        return {entry.run: entry for entry in self.entries if entry.approved and entry.run}
+        landed = (*self.earlier, *self.entries)
+        return {entry.run: entry for entry in landed if entry.approved and entry.run}
 
 
 class Auditor:
@@ -41,18 +41,21 @@ class Auditor:
         self._source, self._mirror, self._pin = source, mirror, pin
         self._acknowledgements = acknowledgements
         self._alarms: list[Alarm] = []
+        self._policy_changes: set[str] = set()  # root commits that have an alarm for that
         self._doubted: set[str] = set()  # root commits whose policy is not trusted
         self._trusted = rules_at(mirror, pin.trusted) or Rules((pin.root,), {})
 
-    def follow(self, origin: str) -> None:
-        """Move the pin to another forge, if a reviewer has agreed to that."""
+    def follow(self, origin: str) -> bool:
+        """Move the pin to another forge, if a reviewer has agreed to that. Says whether it did."""
         if origin == self._pin.forge:
-            return
+            return False
         message = f"origin is now {origin}, but this deck first saw the forge at {self._pin.forge}."
         subject = f"{self._pin.forge} -> {origin}"
         alarm = Alarm(self._source, "forge_changed", self._pin.root, subject, message)
-        if self._clear(alarm, lambda said: said == subject):
-            self._pin.forge = origin
+        if not self._clear(alarm, lambda said: said.subject == subject):
+            return False
+        self._pin.forge, self._pin.outdated = origin, False
+        return True
 
     def audit(self, listing: Listing, anchor_for: Callable[[str], str], *, fresh: bool) -> Audit:
         pin = self._pin
@@ -68,41 +71,53 @@ class Auditor:
                 pin.anchors[branch] = pin.tips[branch] = anchor_for(branch)
             self._advance(branch, tip)
             if tip:
-                commits = self._since(tip, pin.anchors[branch], root_tip)
+                commits = self._since(tip, pin.anchors[branch])
                 entries += [self._entry(verdicts, each, branch, self._trusted) for each in commits]
         for branch in pin.anchors.keys() - {pin.root, *others}:
             del pin.anchors[branch]
             pin.tips.pop(branch, None)
+        earlier = [each for name, at in pin.anchors.items() for each in verdicts.up_to(at, name)]
         verdicts.keep()
         entries = [self._raise_if_unapproved(entry) for entry in entries]
-        return Audit(tuple(entries), tuple(self._alarms), tuple(pin.cleared), self._trusted)
+        alarms, cleared = tuple(self._alarms), tuple(pin.cleared)
+        return Audit(tuple(entries), alarms, cleared, self._trusted, tuple(earlier))
 
     def _advance(self, branch: str, tip: str | None) -> bool:
         """Record `tip` as audited, unless the last one has dropped out of its history."""
         last = self._pin.tips.get(branch)
-        if last is None or (tip and on_chain(self._mirror, last, tip)):
+        if last is None or (tip and self._mirror.leads_to(last, tip)):
             self._pin.tips.update({branch: tip} if tip else {})
             return True
         what = "was deleted" if tip is None else f"was rewritten and is now at {tip[:7]}"
         message = f"{branch} {what}. This deck last saw it at {last[:7]}."
-        subject = f"{last}..{tip or _DELETED}"
+        if tip and branch == self._pin.root and not self._has_trusted_policy(tip):
+            message += " The policy there is not the one that was in force."
+        subject = f"{last}..{tip or DELETED}"
 
-        def covers(said: str) -> bool:
-            old, _, new = said.partition("..")
-            if tip is None or new == _DELETED or not new.isalnum():
-                return said == subject
-            return old == last and on_chain(self._mirror, new, tip)
+        def covers(said: Acknowledgement) -> bool:
+            old, _, new = said.subject.partition("..")
+            if last not in (old, *said.dropped):
+                return False
+            if tip is None or new == DELETED:
+                return new == (tip or DELETED)
+            return self._mirror.leads_to(new, tip)
 
         alarm = Alarm(self._source, "history_rewritten", branch, subject, message)
         if not (accepted := self._clear(alarm, covers)):
             return False
         if tip is None:
             del self._pin.tips[branch]
+            if branch != self._pin.root:
+                del self._pin.anchors[branch]
             return True
         self._pin.tips[branch] = tip
-        if not on_chain(self._mirror, self._pin.anchors[branch], tip):
+        if not self._mirror.leads_to(self._pin.anchors[branch], tip):
             self._pin.anchors[branch] = accepted.subject.partition("..")[2]
         return True
+
+    def _has_trusted_policy(self, commit: str) -> bool:
+        read = self._mirror.read_file
+        return read(commit, POLICY_PATH) == read(self._pin.trusted, POLICY_PATH)
 
     def _walk_root(self, tip: str, verdicts: Verdicts) -> tuple[list[Entry], str]:
         """The root's entries, and the newest commit whose policy can be trusted."""
@@ -118,6 +133,7 @@ class Auditor:
                     message = f"{commit[:7]} changed the policy unapproved: {entry.reason}."
                     alarm = Alarm(self._source, "policy_changed", entry.branch, commit, message)
                     self._alarms.append(alarm)
+                    self._policy_changes.add(commit)
                     in_doubt = True
             if in_doubt:
                 self._doubted.add(commit)
@@ -136,7 +152,7 @@ class Auditor:
     def _raise_if_unapproved(self, entry: Entry) -> Entry:
         if entry.approved or entry.acknowledged_by:
             return entry
-        if any(alarm.subject == entry.commit for alarm in self._alarms):
+        if entry.commit in self._policy_changes:
             return entry
         # A reviewer who joined later may also clear a commit that left the policy alone.
         entry = self._with_acknowledgement(entry, self._trusted)
@@ -154,13 +170,15 @@ class Auditor:
         ]
         return replace(entry, acknowledged_by=next(filter(None, signed), None))
 
-    def _clear(self, alarm: Alarm, covers: Callable[[str], bool]) -> Acknowledgement | None:
+    def _clear(
+        self, alarm: Alarm, covers: Callable[[Acknowledgement], bool]
+    ) -> Acknowledgement | None:
         """Use up an acknowledgement of `alarm`, so that it cannot clear a repeat. Else raise it."""
         used = {each["acknowledgement"] for each in self._pin.cleared}
         for each in self._acknowledgements:
             fits = (each.code, each.branch) == (alarm.code, alarm.branch) and each.id not in used
             reviewer = self._trusted.reviewer_with(each.key)
-            if fits and reviewer and covers(each.subject):
+            if fits and reviewer and covers(each):
                 what = {"code": each.code, "branch": each.branch, "subject": each.subject}
                 by = {"acknowledgement": each.id, "acknowledgedBy": reviewer}
                 self._pin.cleared.append({**what, **by})
@@ -168,7 +186,6 @@ class Auditor:
         self._alarms.append(alarm)
         return None
 
-    def _since(self, tip: str, *stops: str) -> list[str]:
+    def _since(self, tip: str, anchor: str) -> list[str]:
         """Oldest first. Only first parents stop the walk: an approval's head was never approved."""
-        walked = self._mirror.first_parents(tip, "--exclude-first-parent-only", "--not", *stops)
-        return walked[::-1]
+        return self._mirror.first_parents(tip, "--exclude-first-parent-only", f"^{anchor}")[::-1]

@@ -3,9 +3,8 @@
 import contextlib
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, fields
-from pathlib import Path
 
-from deck.core.diagnostics import error
+from deck.core.diagnostics import DeckError, error
 from deck.paths import state_dir
 from deck.store import files
 from deck.store.state import StateFile
@@ -20,6 +19,7 @@ class Pin:
     tips: dict[str, str] = field(default_factory=dict)  # by branch: the last one audited
     refs: dict[str, str] = field(default_factory=dict)  # the last listing, for when it is offline
     cleared: list[dict[str, str]] = field(default_factory=list)  # acknowledged rewrites and moves
+    outdated: bool = False  # this user has since set new anchors on the forge
 
 
 def pin_file(subject: str) -> StateFile:
@@ -41,10 +41,10 @@ def load_pin(subject: str) -> Pin | None:
     if not (record := file.read()):
         return None
     try:
-        return Pin(**{each.name: record[each.name] for each in fields(Pin)})
-    except KeyError as cause:
+        return Pin(**{each.name: record[each.name] for each in fields(Pin) if each.name in record})
+    except TypeError:
         advice = "Remove the file to trust the forge as it is now."
-        raise error("missing_key", file.path, f"{cause} is missing.", advice) from None
+        raise error("missing_key", file.path, "This pin is incomplete.", advice) from None
 
 
 def save_pin(subject: str, pin: Pin) -> None:
@@ -52,9 +52,14 @@ def save_pin(subject: str, pin: Pin) -> None:
         record.update(asdict(pin))
 
 
-def forget_forge(address: str) -> None:
-    """Drop this user's pins of a forge whose anchor they have just set."""
+def outdate_anchors(address: str) -> None:
+    """Have this user's pins of a forge take the anchors just set. The forge stays pinned."""
     folder = state_dir("pins")
     for name in files.names(folder):
-        if name.endswith(".json") and (files.read_json(folder, name) or {}).get("forge") == address:
-            Path(folder, name).unlink(missing_ok=True)
+        with contextlib.suppress(DeckError):  # A broken pin is reported where it is used.
+            record = files.read_json(folder, name) if name.endswith(".json") else None
+            if record and record.get("forge") == address:
+                subject = str(record.get("subject"))
+                with holding_pin(subject), pin_file(subject).editing() as pin:
+                    if pin.get("forge") == address:
+                        pin["outdated"] = True

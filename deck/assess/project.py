@@ -15,6 +15,7 @@ from deck.core.merging import Candidate
 from deck.core.policy import Policy
 from deck.git.mirror import Mirror
 from deck.git.remote import HEADS, Listing, Remote, origin_of
+from deck.lock.refs import LOCK_REF
 from deck.lock.rules import POLICY_PATH, read_rules
 from deck.store import files
 from deck.store.workspace import Workspace
@@ -31,9 +32,7 @@ class ForgeState:
     lock_id: str | None
     audit: Audit
     problem: Diagnostic | None = None  # it could not be read, so this is what was last seen
-    policy_problem: Diagnostic | None = (
-        None  # the root's policy is broken; `policy` is an older one
-    )
+    policy_problem: Diagnostic | None = None  # the root's is broken, so `policy` is an older one
 
     @property
     def address(self) -> str:
@@ -62,17 +61,17 @@ class Project:
         with holding_pin(self.subject):
             pin = load_pin(self.subject)
             origin = self._origin(pin)
-            pin = pin or self._first_pin(Remote(origin))
-            own = acknowledgements.kept(self.mirror)
-            if origin != pin.forge:
-                self._auditor(pin, own).follow(origin)
+            pin = self._renewed(pin) if pin else self._first_pin(Remote(origin))
             listing, problem = self._list(pin)
-            inputs = (origin, pin.forge, listing.refs, own, problem, dict(pin.anchors))
+            blobs = self._acknowledgements(pin, listing, reachable=problem is None)
+            if origin != pin.forge and self._auditor(pin, blobs).follow(origin):
+                listing, problem = self._list(pin)
+            inputs = (origin, listing.refs, blobs, problem, pin)
             if self._last and self._last[0] == inputs and not fresh:
                 return self._last[1]
-            state = replace(self._audit(pin, origin, listing, own, fresh), problem=problem)
+            state = replace(self._audit(pin, origin, listing, blobs, fresh), problem=problem)
             save_pin(self.subject, pin)
-        self._last = (inputs, state)
+            self._last = (inputs, state)
         return state
 
     def read_branches(self) -> Listing:
@@ -86,7 +85,7 @@ class Project:
         head = branches.tip(request.branch)
         if base is None or head is None:
             return Candidate(request.target, request.branch, base, head, None)
-        self.mirror.fetch(self.local, [head])
+        self.mirror.fetch(self.local, [head], strict=True)
         return Candidate(request.target, request.branch, base, head, *self.mirror.merge(base, head))
 
     def _origin(self, pin: Pin | None) -> str:
@@ -96,6 +95,12 @@ class Project:
             if pin is None:
                 raise
             return pin.forge  # An origin that deck cannot use leaves the pinned forge in charge.
+
+    def _renewed(self, pin: Pin) -> Pin:
+        if pin.outdated:
+            with contextlib.suppress(DeckError):  # `_list` tells of a forge that is out of reach.
+                return replace(self._first_pin(Remote(pin.forge)), cleared=pin.cleared)
+        return pin
 
     def _first_pin(self, remote: Remote) -> Pin:
         listing = remote.list_refs()
@@ -128,13 +133,13 @@ class Project:
             for commit in filter(None, (listing.tip(pin.root), pin.trusted)):
                 rules = rules_at(self.mirror, commit)
                 branches.update(rules.protected if rules else ())
-            heads = {HEADS + branch for branch in branches}
+            needed = {LOCK_REF, *(HEADS + branch for branch in branches)}
             refs = {
                 ref: name
                 for ref, name in listing.refs.items()
-                if ref in heads or ref.startswith("refs/deck/")
+                if ref in needed or ref.startswith("refs/deck/")
             }
-            self.mirror.fetch(remote, [refs[ref] for ref in heads & refs.keys()])
+            self.mirror.fetch(remote, [refs[ref] for ref in needed & refs.keys()])
         except DeckError as cause:
             if not pin.refs:
                 raise
@@ -142,14 +147,18 @@ class Project:
         pin.refs = refs
         return Listing(refs), None
 
-    def _audit(
-        self, pin: Pin, origin: str, listing: Listing, own: list[str], fresh: bool
-    ) -> ForgeState:
-        remote = Remote(pin.forge)
+    def _acknowledgements(self, pin: Pin, listing: Listing, *, reachable: bool) -> list[str]:
+        """This user's own, and those of the forge's that are in the mirror."""
         shared = acknowledgements.listed(listing)
         with contextlib.suppress(DeckError):  # One that cannot be fetched clears nothing.
-            self.mirror.fetch(remote, shared)
-        auditor = self._auditor(pin, own + shared)
+            self.mirror.fetch(Remote(pin.forge), shared if reachable else ())
+        return [*acknowledgements.kept(self.mirror), *filter(self.mirror.has, shared)]
+
+    def _audit(
+        self, pin: Pin, origin: str, listing: Listing, blobs: list[str], fresh: bool
+    ) -> ForgeState:
+        remote = Remote(pin.forge)
+        auditor = self._auditor(pin, blobs)
         auditor.follow(origin)
         root_tip = listing.tip(pin.root) or pin.trusted
         audit = auditor.audit(

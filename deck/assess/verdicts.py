@@ -2,9 +2,11 @@
 
 import subprocess
 from dataclasses import asdict, dataclass
+from functools import cached_property
 
 from deck.core.diagnostics import error
 from deck.git.mirror import Mirror
+from deck.git.remote import HEADS
 from deck.lock.history import History, HistoryError
 from deck.lock.rule import judge
 from deck.lock.signature import named_key
@@ -34,7 +36,7 @@ class Entry:
 
 class Verdicts:
     def __init__(self, mirror: Mirror, root: str, root_tip: str, *, fresh: bool) -> None:
-        self._history = History(str(mirror.path))
+        self._mirror, self._history = mirror, History(str(mirror.path))
         self._root, self._root_tip = root, root_tip
         self._file = StateFile("verdicts", f"{mirror.path} {root} {_RULE_EDITION}")
         self._kept = {} if fresh else self._file.read().get("entries", {})
@@ -43,7 +45,10 @@ class Verdicts:
     def on(self, commit: str, branch: str) -> Entry:
         name = f"{commit} {branch}"
         if name in self._kept:
-            return Entry(**self._kept[name])
+            entry = Entry(**self._kept[name])
+            # A rewrite of the root can take away the policy that governed another branch.
+            if branch == self._root or entry.policy in self._root_commits:
+                return entry
         try:
             entry = self._judge(commit, branch)
         except (HistoryError, OSError, subprocess.SubprocessError) as cause:
@@ -54,10 +59,22 @@ class Verdicts:
             self._new[name] = asdict(entry)
         return entry
 
+    def up_to(self, anchor: str, branch: str) -> list[Entry]:
+        """The approvals that landed before `anchor` was set."""
+        name = f"up to {anchor} {branch}"
+        if (commits := self._kept.get(name)) is None:
+            naming = ("--fixed-strings", f"--grep=Deck-Target: {HEADS}{branch}")
+            commits = self._new[name] = self._mirror.first_parents(anchor, *naming)[::-1]
+        return [entry for commit in commits if (entry := self.on(commit, branch)).approved]
+
     def keep(self) -> None:
         if self._new:
             with self._file.editing() as record:
                 record.setdefault("entries", {}).update(self._new)
+
+    @cached_property
+    def _root_commits(self) -> set[str]:
+        return set(self._mirror.first_parents(self._root_tip))
 
     def _judge(self, commit: str, branch: str) -> Entry:
         verdict = judge(

@@ -9,11 +9,15 @@ from deck.core.diagnostics import error
 from deck.core.digests import digest
 from deck.git.command import Git
 from deck.git.remote import Remote
+from deck.lock.history import History, HistoryError
 from deck.paths import state_dir
 
 # Written only after git has checked that the object arrived with all that it points to.
 _FETCHED = "refs/fetched"
 _FETCH_SECONDS = 1800
+# Slips of older tools, which every reader understands alike.
+_HARMLESS = ("zeroPaddedFilemode", "zeroPaddedDate", "badTimezone", "missingSpaceBeforeDate")
+_STRICT = ("fetch.fsckObjects=true", *(f"fetch.fsck.{name}=ignore" for name in _HARMLESS))
 
 
 class Mirror:
@@ -27,8 +31,11 @@ class Mirror:
     def has(self, name: str) -> bool:
         return (self.path / _FETCHED / name).exists()
 
-    def fetch(self, remote: Remote, objects: Iterable[str]) -> None:
-        """Fetch by hash, so that no name is looked up twice. Raises DeckError."""
+    def fetch(self, remote: Remote, objects: Iterable[str], *, strict: bool = False) -> None:
+        """Fetch by hash, so that no name is looked up twice. Raises DeckError.
+
+        `strict` refuses malformed objects, such as a tree that holds one name twice.
+        """
         from filelock import FileLock
 
         missing = sorted(name for name in set(objects) if not self.has(name))
@@ -39,6 +46,7 @@ class Mirror:
             options = ("--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
             wanted = "".join(f"+{name}:{_FETCHED}/{name}\n" for name in missing).encode()
             result = Git(self.path, remote.env()).attempt(
+                *(word for setting in _STRICT if strict for word in ("-c", setting)),
                 "fetch",
                 *options,
                 "--stdin",
@@ -49,7 +57,7 @@ class Mirror:
             )
         if not all(map(self.has, missing)):
             message = f"Its commits cannot be fetched: {result.complaint.removesuffix('.')}."
-            advice = "If it is a shallow or partial clone, fetch its whole history."
+            advice = "Deepen a shallow or partial clone, or mend what `git fsck` names."
             raise error("unreachable", remote.address, message, advice)
 
     def tree_of(self, commit: str) -> str:
@@ -63,6 +71,13 @@ class Mirror:
     def first_parents(self, tip: str, *options: str) -> list[str]:
         """Newest first."""
         return self.git("rev-list", "--first-parent", tip, *options).text.split()
+
+    def leads_to(self, older: str, tip: str) -> bool:
+        """Whether `older` is `tip`, or on its first-parent history."""
+        try:
+            return older == tip or History(str(self.path)).leads_to(older, tip)
+        except HistoryError as cause:
+            raise error("git_failed", self.path, str(cause)) from None
 
     def _is_ancestor(self, older: str, newer: str) -> bool:
         return self.git.attempt("merge-base", "--is-ancestor", older, newer).code == 0
@@ -92,5 +107,7 @@ class Mirror:
             return
         draft = Path(f"{self.path}.new")
         options = ("--quiet", "--bare", "--template=", f"--object-format={object_format}")
-        Git(None)("init", *options, "--initial-branch=unborn", str(draft))
+        # `has` looks for a ref as a file.
+        git = Git(None).with_env(GIT_DEFAULT_REF_FORMAT="files")
+        git("init", *options, "--initial-branch=unborn", str(draft))
         os.rename(draft, self.path)

@@ -15,6 +15,7 @@ LOCK_FOLDER = "deck-lock"
 RECORD = f"{LOCK_FOLDER}/installed.json"
 ZIPAPP = f"{LOCK_FOLDER}/lock.pyz"
 RECORD_VERSION = 1
+EARLIER_SETTING = "deck.earlierHooksPath"  # what `core.hooksPath` was before deck set it
 
 
 class Protection(BaseModel, frozen=True):

@@ -4,24 +4,42 @@ import grp
 import os
 import pwd
 import stat
+from collections.abc import Iterator
 from pathlib import Path
+
+from deck.git.command import Git
+from deck.git.protection import EARLIER_SETTING, LOCK_FOLDER
 
 
 def open_to_others(git_dir: Path) -> Path | None:
     """The first place that decides which hooks run, and that someone else can change."""
     git_dir = git_dir.resolve()
-    hooks = git_dir / "hooks"
-    inside = [git_dir, git_dir / "config", hooks, *(hooks.rglob("*") if hooks.is_dir() else ())]
-    for place in inside:
-        if place.exists() and _shared(place.stat(), owners={os.geteuid(), 0}):
-            return place
     if git_dir.stat().st_uid != os.geteuid():
         return git_dir
-    for parent in git_dir.parents:
+    return next(filter(None, map(_way_in, _deciding(git_dir))), None)
+
+
+def _deciding(git_dir: Path) -> Iterator[Path]:
+    yield from (git_dir, git_dir / "config")
+    for folder in (git_dir / "hooks", git_dir / LOCK_FOLDER):
+        yield from (folder, *folder.rglob("*"))
+    for setting in ("core.hooksPath", EARLIER_SETTING):
+        named = Git(git_dir).attempt("config", "--type=path", "--get", setting, timeout=10).text
+        if named and (folder := git_dir / named).is_dir():
+            yield from (folder, *folder.glob("*"))
+
+
+def _way_in(place: Path) -> Path | None:
+    """`place` if others can write it, else a folder above it where they could swap it."""
+    if not (place.is_file() or place.is_dir()):
+        return None
+    owners = {os.geteuid(), 0}
+    if _shared(place.stat(), owners=owners):
+        return place
+    for parent in place.resolve().parents:
         found = parent.stat()
         # In a sticky folder such as /tmp, others cannot rename what is not theirs.
-        sticky = bool(found.st_mode & stat.S_ISVTX)
-        if _shared(found, owners={os.geteuid(), 0}, by_mode=not sticky):
+        if _shared(found, owners=owners, by_mode=not found.st_mode & stat.S_ISVTX):
             return parent
     return None
 

@@ -10,7 +10,7 @@ from deck.assess.notes import Notes
 from deck.assess.survey import Judged, Survey
 from deck.core.board import Alarm, Offer, Outcome, Snapshot
 from deck.core.changes import FileChange
-from deck.core.diagnostics import error
+from deck.core.diagnostics import DeckError, error
 from deck.core.gates import UNDER_WAY
 from deck.core.journal import Event
 from deck.core.merging import Assessment, Candidate, Gap, Method
@@ -161,13 +161,13 @@ class Desk:
 
     def acknowledge_alarm(
         self, alarm: Alarm, *, ask: Ask, step: Tell, cancel: threading.Event | None = None
-    ) -> None:
+    ) -> str:
         self._check_writable()
         station = self._stations[alarm.source]
         prompts = Prompts(ask, step, cancel or threading.Event())
         try:
             signer = Signer(self._signing_key(station.survey), prompts)
-            alarms.acknowledge(station.survey, alarm, signer)
+            return alarms.acknowledge(station.survey, alarm, signer)
         finally:
             station.touch(set(), read_forge=True)
 
@@ -204,7 +204,10 @@ class Desk:
     def _name(self, judged: Judged) -> str | None:
         key = self._key or remembered_key(judged.reading.project.workspace.common_dir)
         rules = judged.reading.forge.policy.rules
-        return rules.reviewer_with(public_half(key)) if key and key.is_file() else None
+        try:
+            return rules.reviewer_with(public_half(key)) if key else None
+        except DeckError:  # Sending back needs no key.
+            return None
 
     def _touch(self, key: RunKey, *, read_forge: bool = False) -> None:
         self._stations[key.source].touch({key.run_id}, read_forge=read_forge)

@@ -6,6 +6,7 @@ from pathlib import Path
 from deck.assess.assessment import run_trailer
 from deck.assess.project import ForgeState
 from deck.assess.survey import Judged, Survey
+from deck.assess.verdicts import Verdicts
 from deck.core.board import Offer, Outcome
 from deck.core.diagnostics import DeckError, error
 from deck.core.merging import Assessment, Candidate, Method
@@ -37,6 +38,7 @@ def land(survey: Survey, offer: Offer, method: Method, signer: Signer) -> Outcom
     try:
         judged = _unchanged(survey, offer)
         approval = _sign(judged, offer, method, signer)
+        _check_approval(judged, approval)
         # A passphrase can take minutes.
         judged = _unchanged(survey, offer)
         if signer.prompts.cancel.is_set():
@@ -111,7 +113,8 @@ def _sign(judged: Judged, offer: Offer, method: Method, signer: Signer) -> str:
     what = assessment.candidate
     if method not in forge.policy.merge_methods:
         raise error("method_not_allowed", "", f"The policy does not allow the method {method}.")
-    assert what.base and what.head and what.tree, "without these there would be a blocker"
+    if what.base is None or what.head is None or what.tree is None:
+        raise error("candidate_moved", "", "There is no merged tree to sign.", "Look again.")
     trailers = Approval(
         forge=one_line(forge.address),
         lock=forge.lock_id,
@@ -129,6 +132,16 @@ def _sign(judged: Judged, offer: Offer, method: Method, signer: Signer) -> str:
     parents = (what.base, what.head) if method == "merge" else (what.base,)
     git = judged.reading.project.mirror.git
     return signer.commit(git, what.tree, parents, message, reviewer_of(forge, signer.key))
+
+
+def _check_approval(judged: Judged, approval: str) -> None:
+    """A forge with no hook would take a commit that the audit then raises an alarm for."""
+    forge, mirror = judged.reading.forge, judged.reading.project.mirror
+    verdicts = Verdicts(mirror, forge.root, forge.policy_commit, fresh=True)
+    entry = verdicts.on(approval, judged.assessment.candidate.target)
+    if not entry.approved:
+        message = f"The signed commit is no approval: {entry.reason}."
+        raise error("signing_failed", "", message, "Check that the key and its .pub file match.")
 
 
 def _send(survey: Survey, judged: Judged, approval: str) -> Outcome:
@@ -162,12 +175,12 @@ def _read_back(
         return Outcome("unknown", f"{cause.diagnostic.advice} {unknown}")
     if forge.problem:
         return Outcome("unknown", f"The forge cannot be read after the push. {unknown}")
-    if any(entry.commit == approval and entry.approved for entry in forge.audit.entries):
-        return Outcome(
-            "merged", f"{what.branch} is now in {what.target}, as {approval[:7]}.", approval
-        )
-    if other := forge.audit.by_run.get(run_trailer(judged.run_dir.run_id)):
-        first = f"{other.reviewer} merged it first, as {other.commit[:7]}."
+    landed = forge.audit.by_run.get(run_trailer(judged.run_dir.run_id))
+    if landed and landed.commit == approval:
+        message = f"{what.branch} is now in {what.target}, as {approval[:7]}."
+        return Outcome("merged", message, approval)
+    if landed:
+        first = f"{landed.reviewer} merged it first, as {landed.commit[:7]}."
         return Outcome("refused", f"{first} Your approval was not used.")
     if forge.listing.tip(what.target) != what.base:
         return Outcome("refused", f"{what.target} moved while you were signing. {_NOTHING}")

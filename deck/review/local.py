@@ -6,11 +6,12 @@ mirror's config instead. No hook, filter or monitor that the workspace names is 
 
 import os
 import tempfile
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from deck.core.changes import ABSENT, FileChange
-from deck.core.diagnostics import error
+from deck.core.changes import ABSENT, SUBMODULE, FileChange
+from deck.core.diagnostics import DeckError, error
 from deck.core.merging import Candidate
 from deck.core.text import listed
 from deck.git.command import Git, Result
@@ -62,10 +63,11 @@ class LocalForge:
         """Bring each checkout of the target up to date. Returns what is left for the user to do."""
         left = ""
         for checkout in self._checkouts(candidate.target):
-            git = self._in(checkout)
-            git.attempt("update-index", "-q", "--refresh")
-            span = (candidate.base or "", approval)
-            if git.attempt("read-tree", "-m", "-u", *span).code != 0:
+            git, span = self._in(checkout), (candidate.base or "", approval)
+            try:
+                git.attempt("update-index", "-q", "--refresh")
+                git("read-tree", "-m", "-u", *span)
+            except DeckError:
                 command = f"git read-tree -m -u {span[0][:12]} {approval[:12]}"
                 left += f" The files in {checkout.root} were not updated: run `{command}` there."
         return left
@@ -76,18 +78,18 @@ class LocalForge:
         # On a copy of the index, so that looking changes nothing.
         with tempfile.TemporaryDirectory() as folder:
             index = Path(folder, "index")
-            index.write_bytes(files.read(checkout.git_dir, "index", limit=1 << 30) or b"")
-            # git tells a file edited in the index's own second by the index's time.
-            written = (checkout.git_dir / "index").lstat().st_mtime_ns
-            os.utime(index, ns=(written, written))
+            if data := files.read(checkout.git_dir, "index", limit=1 << 30):
+                index.write_bytes(data)
+                # git tells a file edited in the index's own second by the index's time.
+                written = (checkout.git_dir / "index").lstat().st_mtime_ns
+                os.utime(index, ns=(written, written))
             git = self._in(checkout).with_env(GIT_INDEX_FILE=str(index))
             git.attempt("update-index", "-q", "--refresh")
             compare = ("diff-index", "-z", "--name-only", "--ignore-submodules")
             names = git(*compare, base, "--").text + git(*compare, "--cached", base, "--").text
-        gone = [each.old_path for each in changes if each.old_mode != ABSENT]
-        arriving = [each.path for each in changes if each.new_mode != ABSENT]
         # git itself would overwrite an ignored file without a word.
-        in_the_way = [path for path in set(arriving) - set(gone) if _is_file(checkout.root / path)]
+        in_the_way = {name for each in changes for name in _displaced(checkout.root, each)}
+        in_the_way -= {each.old_path for each in changes if each.old_mode != ABSENT}
         return sorted({*filter(None, names.split("\0")), *in_the_way})
 
     def _checkouts(self, target: str) -> list[Checkout]:
@@ -117,5 +119,18 @@ class LocalForge:
         return Git(git.git_dir, git.env, checkout.root)
 
 
-def _is_file(path: Path) -> bool:
-    return path.is_symlink() or path.is_file()
+def _displaced(root: Path, change: FileChange) -> Iterator[str]:
+    """The files that would have to go for `change` to be written: at, above or below its path."""
+    if change.new_mode == ABSENT:
+        return
+    place = root
+    for part in change.path.split("/"):
+        place /= part
+        if os.path.islink(place) or not os.path.isdir(place):
+            if os.path.lexists(place):
+                yield str(place.relative_to(root))
+            return
+    if change.new_mode != SUBMODULE:
+        for folder, folders, names in os.walk(place):
+            links = [name for name in folders if os.path.islink(Path(folder, name))]
+            yield from (str(Path(folder, name).relative_to(root)) for name in (*names, *links))

@@ -83,16 +83,20 @@ class Signer:
                 "DECK_ANSWER": str(from_us),
             }
             own = {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
-            process = subprocess.Popen(
-                argv,
-                env={**env, **own, **bridge},
-                cwd=folder,
-                stdin=held.enter_context((folder / "input").open("rb")),
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                pass_fds=(to_us, from_us),
-                start_new_session=True,
-            )
+            try:
+                process = subprocess.Popen(
+                    argv,
+                    env={**env, **own, **bridge},
+                    cwd=folder,
+                    stdin=held.enter_context((folder / "input").open("rb")),
+                    stdout=subprocess.PIPE,
+                    stderr=subprocess.PIPE,
+                    pass_fds=(to_us, from_us),
+                    start_new_session=True,
+                )
+            except OSError as cause:
+                message = f"{argv[0]} could not start: {cause.strerror}."
+                raise error("program_failed", argv[0], message, "Run `deck doctor`.") from None
             held.enter_context(process)
             held.callback(_end, process)
             self._converse(process, questions, answers)

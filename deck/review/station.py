@@ -119,7 +119,7 @@ class Station:
         if reading is None:
             self.lock = Lock(self.survey.source.name, None, "unknown")
         elif asked or due or last is None or reading.forge is not last.forge:
-            level = lock_strength(project, self._key_for(self.survey))[0]
+            level = lock_strength(project, self._key_for(self.survey), reading.forge)[0]
             self.lock = Lock(self.survey.source.name, reading.forge.root, level)
         return True
 

@@ -10,13 +10,12 @@ import shlex
 from pathlib import Path
 
 from deck.git.command import Git
-from deck.git.protection import LOCK_FOLDER, ZIPAPP, hooks_setting
+from deck.git.protection import EARLIER_SETTING, LOCK_FOLDER, ZIPAPP, hooks_setting
 from deck.setup.zipapp import ISOLATED
 from deck.store import files
 
 PLAIN_HOOK = "hooks/pre-receive"
 OWN_FOLDER = f"{LOCK_FOLDER}/hooks"
-_EARLIER_SETTING = "deck.earlierHooksPath"
 _ALWAYS_HANDED_ON = ("update", "post-receive", "post-update", "proc-receive", "pre-auto-gc")
 
 _HEADER = "#!/bin/sh\n# Written by `deck protect`, which will write it again. Do not edit.\n"
@@ -28,7 +27,7 @@ fi
 """
 # Looked up on each push, since a global setting belongs to whoever pushes.
 _FIND_EARLIER = f"""\
-folder=$(git config --type=path {_EARLIER_SETTING} ||
+folder=$(git config --type=path {EARLIER_SETTING} ||
     git config --global --includes --type=path core.hooksPath ||
     git config --system --includes --type=path core.hooksPath ||
     echo "$(git rev-parse --git-common-dir)/hooks")
@@ -64,8 +63,8 @@ def install_hook(repo: Path, place: str, script: bytes) -> None:
     git = Git(repo)
     local = hooks_setting(repo, personal=False)
     if local is not None and os.path.realpath(repo / local) != os.path.realpath(repo / OWN_FOLDER):
-        git("config", "--replace-all", "--", _EARLIER_SETTING, local)
-    earlier = git.attempt("config", _EARLIER_SETTING).text
+        git("config", "--replace-all", "--", EARLIER_SETTING, local)
+    earlier = git.attempt("config", EARLIER_SETTING).text
     folders = filter(None, ("hooks", earlier, hooks_setting(repo, personal=True)))
     present = {
         path.name

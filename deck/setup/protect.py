@@ -8,7 +8,8 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from deck.assess.pins import forget_forge
+from deck.assess.anchors import USUAL_ROOTS
+from deck.assess.pins import outdate_anchors
 from deck.core.diagnostics import DeckError, Diagnostic, error
 from deck.core.policy import Policy, parse_policy
 from deck.git.command import Git
@@ -20,7 +21,6 @@ from deck.setup.hooks import PLAIN_HOOK, hook_place, hook_script, install_hook, 
 from deck.setup.zipapp import build_zipapp, find_interpreter
 
 LOCK_VERSION = 1
-_USUAL_ROOTS = ("main", "master", "trunk")
 _PUSH_FIRST = "The policy must be committed and pushed first; `deck init` writes one."
 
 
@@ -55,7 +55,7 @@ def _protect(repo: Path, history: History, new_anchor: bool) -> Protected:
     if before and (before.root in tips or not new_anchor):
         candidates = [before.root]
     else:
-        candidates = [history.points_at("HEAD").removeprefix(heads), *_USUAL_ROOTS]
+        candidates = [history.points_at("HEAD").removeprefix(heads), *USUAL_ROOTS]
     policy = _root_policy(repo, history, tips, candidates)
     if before and before.root != policy.root and not new_anchor:
         message = f"The root branch was {before.root}, and is now {policy.root}."
@@ -68,8 +68,9 @@ def _protect(repo: Path, history: History, new_anchor: bool) -> Protected:
     protection = _install(repo, lock_id, policy.root, anchors)
     _publish(repo, protection, refs)
     anchored = tuple(branch for branch in anchors if anchors[branch] != old.get(branch))
-    if anchored or new_anchor:
-        forget_forge(str(repo))
+    # Mending the hook must not clear an alarm.
+    if before is None or new_anchor:
+        outdate_anchors(str(repo))
     if (state := hook_state(repo)) != "ok":
         message = "The hook is written, but git would not run it."
         advice = "Look for a core.hooksPath in an included config file, or a noexec mount."

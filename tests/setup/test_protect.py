@@ -74,7 +74,7 @@ def test_a_second_run_keeps_the_id_the_anchor_and_the_pin(world, head):
 
     assert second.protection.id == first.protection.id == lock_id(world)
     assert (second.protection.anchors, second.anchored) == (first.protection.anchors, ())
-    assert load_pin("widgets") is not None
+    assert not load_pin("widgets").outdated
 
 
 def test_a_lost_key_is_recovered_from_with_a_new_anchor(world, tmp_path):
@@ -87,7 +87,7 @@ def test_a_lost_key_is_recovered_from_with_a_new_anchor(world, tmp_path):
     world.deck("protect", world.forge.path, "--new-anchor")
 
     assert world.forge.git("rev-parse", "refs/deck/anchors/main") == mended
-    assert (lock_id(world), load_pin("widgets")) == (first.protection.id, None)
+    assert (lock_id(world), load_pin("widgets").outdated) == (first.protection.id, True)
     head = world.workspace.commit({"app.txt": "two\n"}, on="fix")
     push(world, f"{approve(world, head, key=key)}:refs/heads/main")
 

@@ -31,6 +31,6 @@ class AlarmDialog(SigningDialog):
             partial(acknowledge, ask=self.ask, step=self.step, cancel=self.cancel), self._done
         )
 
-    def _done(self, _: object) -> None:
-        self.app.notify("The alarm is acknowledged.", markup=False)
+    def _done(self, message: str) -> None:
+        self.app.notify(message, markup=False)
         self.close()
