@@ -154,4 +154,4 @@ def _new_policy_problem(
     if left.root == forge.root:
         return None
     message = f"{forge.root} is the root branch, and must stay first under `protected`."
-    return Diagnostic("root_moved", f"{candidate.branch}:{POLICY_PATH}", message)
+    return Diagnostic("root_changed", f"{candidate.branch}:{POLICY_PATH}", message)
