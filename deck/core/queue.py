@@ -11,6 +11,7 @@ from deck.core.runs import Need, Summary
 Group = Literal["human", "problems", "agent", "gates", "done"]
 
 _NEEDS: dict[str, int] = {need: rank for rank, need in enumerate(get_args(Need))}
+_REWORK = ("gap", "failed", "conflict", "returned")
 _ARCHIVED = ("archived", "is:archived")
 
 
@@ -24,6 +25,7 @@ class Section:
 class Counts:
     need_you: int
     gaps: int
+    rework: int  # an agent must mend them, and may not have begun
     running: int
     done: int
 
@@ -37,7 +39,9 @@ def counts(runs: Iterable[Summary]) -> Counts:
     live = [run for run in runs if not run.archived]
     groups = Counter(map(group_of, live))
     gaps = sum(run.need == "gap" for run in live)
-    return Counts(groups["human"], gaps, groups["agent"] + groups["gates"], groups["done"])
+    rework = sum(run.waiting_on == "agent" and run.need in _REWORK for run in live)
+    running = groups["agent"] + groups["gates"] - rework
+    return Counts(groups["human"], gaps, rework, running, groups["done"])
 
 
 def arrange(

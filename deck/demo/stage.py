@@ -18,6 +18,7 @@ from deck.lock.rules import POLICY_PATH
 from deck.verify.interpreter import python_argv
 
 _WITHHELD = ("XDG_", "GIT_", "SSH_", "GH_", "GITHUB_", "DECK_", "PYTHON", "VIRTUAL_ENV")
+_XDG_KINDS = ("config", "state", "cache")
 _GRACE_SECONDS, _PATIENCE_SECONDS = 1, 10
 
 
@@ -47,7 +48,8 @@ class Stage:
         kept = {name: text for name, text in os.environ.items() if not name.startswith(_WITHHELD)}
         return {
             **kept,
-            "HOME": str(self.folder / "home"),  # and with it every XDG folder
+            "HOME": str(home := self.folder / "home"),
+            **{f"XDG_{kind.upper()}_HOME": str(home / kind) for kind in _XDG_KINDS},
             "TMPDIR": str(self.folder / "tmp"),
             # A version manager's `python3` may not work without the user's home.
             "PATH": os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()]),

@@ -4,8 +4,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
-from textual.screen import Screen
-
 from deck.core.board import Alarm
 from deck.core.diagnostics import DeckError
 from deck.core.merging import Gap
@@ -15,6 +13,7 @@ from deck.ui.background import in_background
 from deck.ui.dialogs.alarm import AlarmDialog
 from deck.ui.dialogs.merge import MergeDialog
 from deck.ui.dialogs.unsandboxed import UnsandboxedDialog
+from deck.ui.layout import Layout
 
 if TYPE_CHECKING:
     from deck.review.desk import Desk
@@ -23,15 +22,14 @@ if TYPE_CHECKING:
 class Acts:
     """A dialog that signs is pushed before its method returns, so the next key goes to it."""
 
-    def __init__(self, screen: Screen[None], desk: Callable[[], "Desk"]) -> None:
+    def __init__(self, screen: Layout, desk: Callable[[], "Desk"]) -> None:
         self._screen, self._desk = screen, desk
 
     def tell(self, text: str) -> None:
         self._screen.notify(clean(text), markup=False)
 
     def refuse(self, reason: str) -> None:
-        self._screen.app.clear_notifications()  # A held key must not pile them up.
-        self._screen.notify(clean(reason[:600]), severity="warning", markup=False, timeout=8)
+        self._screen.notice.say(reason[:600])
 
     def merge(self, detail: Detail, earlier_head: str | None) -> None:
         if detail.merge:
@@ -46,6 +44,7 @@ class Acts:
     async def send_back(self, detail: Detail) -> None:
         from deck.ui.dialogs.send_back import SendBackDialog
 
+        self._screen.app.clear_notifications()
         await self._screen.app.push_screen(SendBackDialog(self._desk(), detail.summary))
 
     def acknowledge_gap(self, key: RunKey, gap: Gap) -> None:

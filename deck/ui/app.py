@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 from textual.app import App, SystemCommand
 from textual.binding import Binding
-from textual.events import DescendantFocus
+from textual.events import DescendantFocus, Event, Key, MouseDown
 from textual.screen import ModalScreen, Screen
 from textual.widgets import Input
 
@@ -16,9 +16,9 @@ from deck.core.diagnostics import DeckError
 from deck.core.text import clean
 from deck.paths import STYLES
 from deck.ui.dialogs.signing import SigningDialog
-from deck.ui.keys import KEYS
+from deck.ui.keys import KEYS, TAB_KEYS
 from deck.ui.screen import DeckScreen
-from deck.ui.themes import DARK, LIGHT, PLAIN
+from deck.ui.themes import DARK, LIGHT, PLAIN, remember, remembered
 
 if TYPE_CHECKING:
     from deck.review.desk import Desk
@@ -40,7 +40,7 @@ class DeckApp(App[DeckError]):
         self.animation_level = "none"
         for theme in (DARK, LIGHT, PLAIN):
             self.register_theme(theme)
-        self.theme = (PLAIN if plain else DARK).name
+        self.theme = (PLAIN if plain else remembered()).name
 
     def get_default_screen(self) -> DeckScreen:
         return DeckScreen(self._open_desk)
@@ -49,6 +49,13 @@ class DeckApp(App[DeckError]):
         self._running_loop = asyncio.get_running_loop()
         if self._left_early is not None:
             self.exit(return_code=self._left_early)
+
+    async def on_event(self, event: Event) -> None:
+        """Here, and not in a handler, since the screen's bindings take their keys first."""
+        is_input = isinstance(event, Key | MouseDown) and not event.is_forwarded
+        if is_input and isinstance(self.screen, DeckScreen):
+            self.screen.notice.hide()
+        await super().on_event(event)
 
     def on_descendant_focus(self, event: DescendantFocus) -> None:
         if isinstance(event.widget, Input):
@@ -69,7 +76,7 @@ class DeckApp(App[DeckError]):
         return True
 
     def get_system_commands(self, screen: Screen[object]) -> Iterable[SystemCommand]:
-        for key in KEYS:
+        for key in (*KEYS, *TAB_KEYS):
             if key.in_palette:
                 run = partial(screen.run_action, key.action)
                 yield SystemCommand(f"{key.help}  ({key.shown})", "", run)
@@ -79,6 +86,7 @@ class DeckApp(App[DeckError]):
             self.notify("With 16 colours or none, deck uses the terminal's own.", markup=False)
         else:
             self.theme = (LIGHT if self.theme == DARK.name else DARK).name
+            remember(self.theme)
 
     def _handle_exception(self, error: Exception) -> None:
         """Textual's own report prints local variables, and one of them may be a passphrase."""

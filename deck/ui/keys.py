@@ -54,6 +54,11 @@ KEYS = (
         ("q", "q", "app.quit", "Quit"),
     ),
 )
+_TABS = ("overview", "diff", "gates", "gaps", "decisions", "timeline", "artifacts")
+TAB_KEYS = tuple(
+    Key(str(number), str(number), f"tab('{name}')", f"Tab: {name.title()}", "Move")
+    for number, name in enumerate(_TABS, 1)
+)
 VIEWER_HELP = (
     ("/ n N", "Search, next, previous"),
     ("h l", "Left, right"),
@@ -63,9 +68,9 @@ VIEWER_HELP = (
 )
 _AT_A_GLANCE = ("queue", "overview")
 _SEARCH = [("/", "search")]
-_VIEWER_KEYS = {"diff": [("J K", "files"), ("space", "viewed"), *_SEARCH]}
-_TAB_KEYS = {
-    "gates": [("enter", "log"), ("v", "verify")],
+_VIEWER_KEYS = {"diff": [("J K", "file"), ("f", "list"), *_SEARCH, ("space", "viewed")]}
+_LIST_KEYS = {
+    "gates": [("enter", "log")],
     "gaps": [("enter", "go there")],
     "artifacts": [("enter", "read")],
 }
@@ -91,6 +96,8 @@ def why_off(action: str, detail: Detail | None, *, read_only: bool) -> str | Non
         return None if merge.changes else "There is no change to show."
     if merge.merged_as:
         return "This run has already landed."
+    if action == "verify" and merge.candidate.tree is None:
+        return "There is no merged tree to run the gates on. The overview says why."
     if action == "merge" and merge.blockers:
         shown = [blocker.message for blocker in merge.blockers[:3]]
         rest = len(merge.blockers) - len(shown)
@@ -110,10 +117,13 @@ def footer_keys(
         "merge": ("m", "merge"),
         "answer": ("a", "acknowledge"),
         "send_back": ("x", "send back"),
-        **({"diff": ("d", "diff"), "verify": ("v", "verify")} if place in _AT_A_GLANCE else {}),
+        **({"diff": ("d", "diff")} if place in _AT_A_GLANCE else {}),
+        **({"verify": ("v", "verify")} if place in (*_AT_A_GLANCE, "gates") else {}),
     }
     pairs = [pair for act, pair in acts.items() if not why_off(act, detail, read_only=read_only)]
     if place == "queue":
         return [*pairs, ("/", "filter"), ("enter", "open"), ("[ ]", "tabs")]
-    local = _VIEWER_KEYS.get(place, _SEARCH) if in_viewer else _TAB_KEYS.get(place, [])
+    local = _VIEWER_KEYS.get(place, _SEARCH) if in_viewer else _LIST_KEYS.get(place, [])
+    if place in _LIST_KEYS and not (detail and getattr(detail, place)):
+        local = []
     return [("esc", "back"), *pairs, *local, ("[ ]", "tabs")]

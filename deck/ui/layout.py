@@ -13,6 +13,7 @@ from deck.ui.viewer import DiffView, LogView
 from deck.ui.views import queue
 from deck.ui.widgets.detail import DetailPane
 from deck.ui.widgets.lines import Bar, Sheet
+from deck.ui.widgets.notice import Notice
 from deck.ui.widgets.rows import Rows
 from deck.ui.widgets.tabs import ListTab
 
@@ -31,6 +32,8 @@ class Layout(Screen[None]):
         super().__init__()
         self.header, self.banner, self.footer = Bar(id="header"), Bar(id="alarm"), Bar(id="footer")
         self.queue: Rows[queue.Row] = Rows(queue.identify, self.selection_moved, id="queue")
+        self.queue.border_title = "Queue"
+        self.notice = Notice()
         self.pane = DetailPane(desk, self.show_keys)
         self.filter = Input(
             placeholder="words, -word, archived", compact=True, select_on_focus=False
@@ -45,8 +48,12 @@ class Layout(Screen[None]):
             yield self.filter
         yield Container(self.queue, self.pane, id="body")
         yield self.footer
+        yield self.notice
 
     def selection_moved(self) -> None:
+        raise NotImplementedError
+
+    def show_queue(self) -> None:
         raise NotImplementedError
 
     def show_keys(self) -> None:
@@ -62,7 +69,9 @@ class Layout(Screen[None]):
         return self.in_detail and not isinstance(self.focused, Sheet)
 
     def on_resize(self, event: Resize) -> None:
-        self.set_class(event.size.width >= _WIDE, "wide")
+        if (wide := event.size.width >= _WIDE) != self.has_class("wide"):
+            self.set_class(wide, "wide")
+            self.show_queue()
 
     def on_descendant_focus(self) -> None:
         self.show_keys()
@@ -76,7 +85,9 @@ class Layout(Screen[None]):
             self.set_focus(self.queue)
 
     def enter_detail(self) -> None:
-        self.set_class(self.has_class("zoomed") or not self.has_class("wide"), "zoomed")
+        """A diff gets the whole screen at any width, so that code is not read cut off."""
+        if self.pane.current == "diff" or not self.has_class("wide"):
+            self.add_class("zoomed")
         self.set_focus(self.pane.entry)
 
     def action_step(self, lines: int) -> None:
@@ -90,6 +101,9 @@ class Layout(Screen[None]):
 
     def action_turn(self, by: int) -> None:
         self.pane.turn(by)
+
+    def action_tab(self, name: str) -> None:
+        self.pane.open(name)
 
     def action_open(self) -> None:
         tab = self.pane.tab

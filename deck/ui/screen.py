@@ -17,7 +17,7 @@ from deck.ui.acts import Acts
 from deck.ui.background import hand_over, in_background
 from deck.ui.dialogs.help import HelpDialog
 from deck.ui.feed import Feed
-from deck.ui.keys import KEYS, footer_keys, why_off
+from deck.ui.keys import KEYS, TAB_KEYS, footer_keys, why_off
 from deck.ui.layout import Layout
 from deck.ui.reading import Reading
 from deck.ui.views import bars, queue
@@ -32,9 +32,9 @@ _AGE_TICK_SECONDS = 10
 
 class DeckScreen(Layout):
     # Textual runs a priority binding before it reads the next key, so a burst of keys acts in
-    # order, and those that follow `m` reach the dialog. Esc is left to a viewer's search first.
+    # order, and those that follow `m` reach the dialog.
     BINDINGS: ClassVar = [
-        Binding(key.keys, key.action, show=False, priority=key.action != "back") for key in KEYS
+        Binding(key.keys, key.action, show=False, priority=True) for key in (*KEYS, *TAB_KEYS)
     ]
 
     def __init__(self, open_desk: Callable[[], "Desk"]) -> None:
@@ -56,7 +56,7 @@ class DeckScreen(Layout):
 
     def on_input_changed(self, event: Input.Changed) -> None:
         if event.input is self.filter:
-            self._show_queue()
+            self.show_queue()
             if self.queue.selected is None:
                 self.queue.select_first()
 
@@ -67,6 +67,8 @@ class DeckScreen(Layout):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if self.focused is self.filter:
             return action in ("back", "step", "page")
+        if isinstance(self.focused, Input):  # A viewer's search box, which has its own Esc.
+            return False
         return not (self.in_viewer and action in _MOVES)
 
     def selection_moved(self, changed: frozenset[RunKey] = frozenset()) -> None:
@@ -164,9 +166,9 @@ class DeckScreen(Layout):
         if snapshot.alarms:
             alarms = sorted(snapshot.alarms, key=lambda alarm: not alarm.blocks)
             self.banner.show(partial(bars.banner, alarms))
-        self._show_queue(changed, from_the_top=from_the_top)
+        self.show_queue(changed, from_the_top=from_the_top)
 
-    def _show_queue(
+    def show_queue(
         self, changed: frozenset[RunKey] = frozenset(), *, from_the_top: bool = False
     ) -> None:
         runs = self._snapshot.runs

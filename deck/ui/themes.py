@@ -1,8 +1,11 @@
 """The only place that names colours. Green is kept for what deck has verified."""
 
+import contextlib
 from dataclasses import replace
 
 from textual.theme import BUILTIN_THEMES, Theme
+
+from deck.paths import state_dir
 
 
 def _roles(*, muted: str, rule: str, cursor: str, ground: str, accent: str) -> dict[str, str]:
@@ -77,3 +80,15 @@ PLAIN = replace(
         "block-cursor-text-style": "bold reverse",
     },
 )
+
+
+def remembered() -> Theme:
+    with contextlib.suppress(OSError):
+        if (state_dir() / "theme").read_bytes().strip() == LIGHT.name.encode():
+            return LIGHT
+    return DARK
+
+
+def remember(name: str) -> None:
+    with contextlib.suppress(OSError):  # The theme still changes for now.
+        (state_dir() / "theme").write_text(f"{name}\n")

@@ -87,7 +87,7 @@ def test_with_no_sandbox_agents_that_are_sent_back_mend_their_branches(scratch, 
             terminal.send("x")
             shows(terminal, "What should the agent change?")
             terminal.send("Try again" + ENTER)
-            shows(terminal, "← sent back")
+            shows(terminal, "← returned")
             terminal.send(ESCAPE)
             shows(terminal, "Speed up", "Add a reduced", "Fix rounding")
 

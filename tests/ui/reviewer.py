@@ -38,7 +38,9 @@ class Reviewer:
 
     @property
     def selected(self):
-        return next((row for row in self.screen.splitlines() if row.startswith("▌")), "")
+        return next(
+            (row for row in self.screen.splitlines() if row.lstrip("│").startswith("▌")), ""
+        )
 
     @property
     def in_dialog(self):

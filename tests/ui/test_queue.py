@@ -34,4 +34,4 @@ def test_every_word_must_match_and_a_minus_excludes():
 def test_archived_runs_appear_only_when_asked_for():
     assert shown("shelved") == []
     assert shown("archived") == ["shelved"]
-    assert counts(RUNS) == Counts(need_you=3, gaps=1, running=2, done=1)
+    assert counts(RUNS) == Counts(need_you=3, gaps=1, rework=0, running=2, done=1)

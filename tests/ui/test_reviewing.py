@@ -76,7 +76,7 @@ async def test_a_read_only_deck_says_why_its_keys_are_off(world):
         await reviewer.sees("read-only", "d diff")
         assert "m merge" not in reviewer.words
         for key in "mxv":
-            reviewer.app.clear_notifications()
+            reviewer.presses("j")
             await reviewer.no_longer_sees("This deck is read-only")
             reviewer.presses(key)
             await reviewer.sees("This deck is read-only")

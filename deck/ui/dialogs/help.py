@@ -33,7 +33,8 @@ def _page(width: int) -> list[Content]:
     }
     viewer = [heading("In a diff or log"), *(_entry(*pair) for pair in VIEWER_HELP)]
     deck = [*sections["Deck"], _entry("ctrl+p", "Command palette")]
-    columns = paragraphs(sections["Move"], viewer), paragraphs(sections["Review"], deck)
+    move = [*sections["Move"], _entry("1 … 7", "A tab by its place")]
+    columns = paragraphs(move, viewer), paragraphs(sections["Review"], deck)
     return [
         line(cell(left, width // 2), right)
         for left, right in zip_longest(*columns, fillvalue=BLANK)

@@ -25,7 +25,9 @@ def counts(change: FileChange) -> list[Part]:
     if change.new_mode in (LINK, SUBMODULE):
         return [(f" {_KINDS[change.new_mode]}", "yellow")]
     sides = ((" +", change.added, "green"), (" −", change.removed, "red"))
-    return [(f"{sign}{lines}", look) for sign, lines, look in sides if lines]
+    numbers = [(f"{sign}{lines}", look) for sign, lines, look in sides if lines]
+    remoded = len({change.old_mode, change.new_mode} - {ABSENT}) > 1
+    return [(" mode", "yellow"), *numbers] if remoded else numbers
 
 
 def remarks(change: FileChange, sizes: Mapping[str, int], *, has_lines: bool) -> Iterator[str]:

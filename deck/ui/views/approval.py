@@ -7,6 +7,7 @@ from textual.content import Content
 from deck.core.board import Alarm
 from deck.core.merging import Assessment, Method
 from deck.core.text import count
+from deck.ui.views.files import change_totals
 from deck.ui.views.ink import (
     ACCENT,
     BAD,
@@ -17,6 +18,7 @@ from deck.ui.views.ink import (
     WARN,
     cell,
     dotted,
+    homely,
     ink,
     label,
     line,
@@ -24,7 +26,6 @@ from deck.ui.views.ink import (
     prose,
 )
 from deck.ui.views.marks import gap_mark, gate_mark
-from deck.ui.views.overview import change_totals
 
 _MOST_GAPS = 3
 
@@ -44,9 +45,9 @@ def merge_facts(
     choices = (
         ink(f"● {each}", STRONG) if each == method else ink(f"○ {each}", MUTED) for each in methods
     )
-    room = width - label("").cell_length
+    forge, room = homely(merge.forge), width - label("").cell_length
     facts = [
-        ("forge", ink(merge.forge if len(merge.forge) <= room else f"…{merge.forge[1 - room :]}")),
+        ("forge", ink(forge if len(forge) <= room else f"…{forge[1 - room :]}")),
         ("target", ink(candidate.target, STRONG)),
         ("base", _commit(candidate.base, "")),
         ("head", line(_commit(candidate.head, f"bold {ACCENT}"), ink(f"  {candidate.branch}"))),
@@ -95,7 +96,8 @@ def _viewed(merge: Assessment, viewed: frozenset[str]) -> Content:
 
 
 def alarm_facts(alarm: Alarm, width: int) -> list[Content]:
-    facts = {"source": alarm.source, "branch": alarm.branch, "subject": alarm.subject}
+    subject = {"history_rewritten": "moved", "forge_changed": "forge"}.get(alarm.code, "commit")
+    facts = {"source": homely(alarm.source), "branch": alarm.branch, subject: alarm.subject}
     effect = "lets merges go on" if alarm.blocks else "clears the alarm"
     return paragraphs(
         prose(alarm.message, width, lead=ink("▲ ", BAD))[:5],

@@ -1,6 +1,7 @@
 """The header, the alarm banner, the tab bar and the footer."""
 
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from textual.content import Content
 
@@ -41,6 +42,7 @@ def header(snapshot: Snapshot, counts: Counts, read_only: bool, width: int) -> C
         lead,
         ink(count(counts.gaps, "gap"), WARN) if counts.gaps else BLANK,
         ink(count(len(snapshot.problems), "problem"), BAD) if snapshot.problems else BLANK,
+        ink(f"{counts.rework} in rework", MUTED) if counts.rework else BLANK,
         ink(f"{counts.running} running", MUTED) if counts.running else BLANK,
         ink(f"{counts.done} done", MUTED) if counts.done else BLANK,
         ink("loading…", MUTED) if snapshot.loading else BLANK,
@@ -64,16 +66,33 @@ def banner(alarms: Sequence[Alarm], width: int) -> Content:
     return spread(left, line(ink(" ! ", STRONG), ink("to review")), width)
 
 
-def tab_labels(badges: Mapping[str, str], current: str, focused: bool, width: int) -> list[Content]:
-    """One label a tab, with the rule before it. Badges, then dashes, give way to a narrow pane."""
-    for lead, badged in (("─ ", True), (" ", True), (" ", False)):
-        labels = []
-        for name, badge in badges.items():
-            style = MUTED if name != current else f"bold {ACCENT}" if focused else STRONG
-            title = ink(name.title(), f"{style} underline" if name == current else style)
-            text = line(title, ink(badge if badged else "", MUTED), gap=" ")
-            labels.append(line(ink(lead, RULE), text, ink(" ")))
-        if sum(label.cell_length for label in labels) <= width:
+class TabBar(NamedTuple):
+    badges: Mapping[str, str]  # by the tab's name
+    current: str
+    focused: bool
+    framed: bool  # it is the top edge of a frame
+
+    @property
+    def rule(self) -> str:
+        return ACCENT if self.focused and self.framed else RULE
+
+
+def tab_bar(bar: TabBar, width: int) -> Content:
+    labels, corner = line(*tab_labels(bar, width)), "╮" * bar.framed
+    return line(labels, ink(corner.rjust(width - labels.cell_length, "─"), bar.rule))
+
+
+def tab_labels(bar: TabBar, width: int) -> list[Content]:
+    """One label a tab, with the rule before it. Dashes, then badges, give way to a narrow pane."""
+    for lead, badged in (("─ ", True), (" ", True), ("", True), ("", False)):
+        labels: list[Content] = []
+        for name, badge in bar.badges.items():
+            style = f"bold underline {ACCENT if bar.focused else ''}"
+            title = ink(name.title(), style.strip() if name == bar.current else MUTED)
+            text = line(title, ink(badge if badged else "", WARN), gap=" ")
+            before = lead if labels else "╭" * bar.framed + (lead or " ")
+            labels.append(line(ink(before, bar.rule), text, ink(" ")))
+        if sum(label.cell_length for label in labels) + bar.framed <= width:
             break
     return labels
 

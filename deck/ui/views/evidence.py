@@ -45,7 +45,7 @@ class GateColumns:
         mark = max((gate_mark(gate).cell_length for gate in gates), default=0)
         claims = any(gate.claimed for gate in gates)
         reported = any(gate.status == "reported" for gate in gates)
-        return cls(min(max(name, 8), 28) + 2, min(max(mark, 8), 24) + 2, claims, reported)
+        return cls(min(max(name, 10), 28) + 2, min(max(mark, 8), 24) + 2, claims, reported)
 
     def row(self, gate: GateResult, width: int) -> Content:
         numbers = dotted(
@@ -54,9 +54,10 @@ class GateColumns:
             ink(f"attempt {gate.attempt}", WARN) if (gate.attempt or 0) > 1 else BLANK,
             ink("no sandbox", WARN) if gate.isolation == "none" else BLANK,
         )
+        disputed = gate.claimed == "pass" and gate.failed
         return line(
             cell(cell(gate_name(gate), self.name - 2), self.name),
-            cell(ink(gate.claimed or "–", MUTED), _CLAIM * self.claims),
+            cell(ink(gate.claimed or "–", WARN if disputed else MUTED), _CLAIM * self.claims),
             cell(gate_mark(gate), self.mark),
             numbers if numbers.plain else ink(gate.reason or "", MUTED),
         ).truncate(width, ellipsis=True)

@@ -77,7 +77,9 @@ def timeline_page(detail: Detail, width: int) -> list[Content]:
     kinds = min(max((len(moment.kind) for moment in detail.timeline), default=0), 18)
     rows = []
     for moment in detail.timeline:
-        lead = line(_clock(moment.at), cell(ink(moment.kind, MUTED), kinds), ink("  "))
+        lead = line(
+            _clock(moment.at), cell(ink(moment.kind.replace("_", " "), MUTED), kinds), ink("  ")
+        )
         rows += prose(moment.text, width, lead=lead)
     note = ink("As the run tells it. The gates and the overview show what deck checked.", MUTED)
     return paragraphs(rows, note.wrap(width)) if rows else [ink("Nothing is recorded yet.", MUTED)]

@@ -1,5 +1,6 @@
 """Turns text into lines. Every string enters through `ink` or `prose`, which clean it."""
 
+import os
 from collections.abc import Iterable
 
 from textual.content import Content
@@ -69,6 +70,12 @@ def hints(pairs: Iterable[tuple[str, str]]) -> Content:
     """`m merge   x send back`."""
     drawn = (line(ink(key, f"bold {ACCENT}"), ink(what, MUTED), gap=" ") for key, what in pairs)
     return line(*drawn, gap="   ")
+
+
+def homely(path: str) -> str:
+    """A path with `~` for the home folder."""
+    home = os.environ.get("HOME", "").rstrip("/")
+    return f"~{path.removeprefix(home)}" if home and path.startswith(f"{home}/") else path
 
 
 def short(commit: str | None) -> str:

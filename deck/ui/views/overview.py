@@ -1,13 +1,12 @@
 """The Overview tab: can this land, and if not, why not?"""
 
-from collections import Counter
-
 from textual.content import Content
 
-from deck.core.merging import Assessment
+from deck.core.gates import UNDER_WAY
+from deck.core.merging import Assessment, Gap
 from deck.core.runs import Detail, Step, Summary
-from deck.core.text import count, listed
-from deck.ui.views import evidence, history
+from deck.core.text import listed
+from deck.ui.views import evidence, files, history
 from deck.ui.views.ink import (
     ACCENT,
     BAD,
@@ -20,6 +19,7 @@ from deck.ui.views.ink import (
     cell,
     dotted,
     heading,
+    homely,
     ink,
     label,
     line,
@@ -30,7 +30,12 @@ from deck.ui.views.ink import (
 )
 from deck.ui.views.marks import gap_mark, only_claims_merged
 
-_MOST_FILES = 12
+_FACT = 12
+_LEADS = {
+    "sent_back": ("← returned", WARN),
+    "blocking_gap": ("▲ gap", BAD),
+    "gap_not_acknowledged": ("▲ gap", WARN),
+}
 _UNCONFIRMED = "the run reports a merge, which deck has not seen on the forge"
 
 
@@ -54,12 +59,14 @@ def page(detail: Detail, width: int) -> list[Content]:
     steps = [_step(step, run, merged) for step in detail.track]
     track = ink(" ─ ", RULE).join(steps).wrap(width) if steps else []
     return paragraphs(
-        [*track, *(_verdict(merge, width) if merge else [])],
+        track,
+        _verdict(merge, width) if merge else [],
         history.pending(detail.pending_decision, width),
         evidence.gate_table(detail.gates, width),
         [
             row
             for gap in detail.gaps
+            if not (merge and merge.blockers and not merged and _blocks(gap))
             for row in prose(gap.message, width, lead=line(gap_mark(gap), ink("  ")))
         ],
         [
@@ -67,8 +74,8 @@ def page(detail: Detail, width: int) -> list[Content]:
             for flag in detail.risk_flags
             for row in prose(flag, width, lead=ink("▲ risk  ", WARN))
         ],
-        history.feedback(detail.feedback[-1:], width),
-        _changes(merge, width) if merge and merge.changes else [],
+        [] if run.need == "returned" else history.feedback(detail.feedback[-1:], width),
+        files.change_table(merge, width) if merge and merge.changes else [],
         _items(detail),
         _facts(detail, width),
     )
@@ -92,39 +99,25 @@ def _verdict(merge: Assessment, width: int) -> list[Content]:
         return prose(f"✓ Merged as {short(merge.merged_as)}{signer}", width, GOOD)
     if not merge.blockers:
         return [line(ink("◆ Ready", ACCENT), ink("  Read the diff, then sign.", MUTED))]
-    lead = ink("■ blocker  ", WARN)
-    return [row for blocker in merge.blockers for row in prose(blocker.message, width, lead=lead)]
-
-
-def change_totals(merge: Assessment) -> Content:
-    roles = Counter(change.role for change in merge.changes if change.role != "source")
-    touched = ", ".join(count(number, f"{role} file") for role, number in roles.items())
-    added = sum(change.added or 0 for change in merge.changes)
-    removed = sum(change.removed or 0 for change in merge.changes)
-    return line(
-        ink(count(len(merge.changes), "file")),
-        line(ink(f"+{added}", GOOD), ink(f"−{removed}", BAD), gap=" "),
-        ink(touched, WARN) if touched else ink("no test or config changes", MUTED),
-        gap="  ",
-    )
-
-
-def _changes(merge: Assessment, width: int) -> list[Content]:
-    shown = merge.changes[:_MOST_FILES]
-    paths = min(max(ink(change.path).cell_length for change in shown), width - 24)
-    rows = [change_totals(merge)]
-    for change in shown:
-        size = "binary" if change.added is None else f"+{change.added} −{change.removed}"
-        role = ink(change.role, MUTED if change.role == "source" else WARN)
-        rows.append(line(cell(role, 10), cell(ink(change.path), paths), ink(f"  {size}", MUTED)))
-    if rest := len(merge.changes) - len(shown):
-        rows.append(line(label(""), ink(f"and {rest} more", MUTED)))
+    unmet = [gate.status for gate in merge.gates if gate.status != "pass"]
+    if len(unmet) == len(merge.blockers) and all(status in UNDER_WAY for status in unmet):
+        return [line(ink("◐ Not yet", ACCENT), ink("  The gates are running.", MUTED))]
+    rows = []
+    for blocker in sorted(merge.blockers, key=lambda each: each.code not in _LEADS):
+        mark, style = _LEADS.get(blocker.code, ("■ blocker", BAD))
+        rows += prose(blocker.message, width, lead=cell(ink(mark, style), _FACT))
     return rows
 
 
+def _blocks(gap: Gap) -> bool:
+    """Such a gap is already told among the blockers."""
+    return gap.severity != "hint" and not gap.acknowledged
+
+
 def _items(detail: Detail) -> list[Content]:
+    names = min(max([_FACT - 2, *map(len, detail.items)]), 28)
     rows = [
-        line(cell(ink(name), 24), ink(f" reported {status}", MUTED))
+        line(cell(ink(name), names), ink(f"  reported {status}", MUTED))
         for name, status in detail.items.items()
     ]
     return [heading("Plan"), *rows] if rows else []
@@ -135,15 +128,15 @@ def _facts(detail: Detail, width: int) -> list[Content]:
     facts = {
         "task": run.task if run.task and len(run.task) > width // 2 else None,
         "state": f"{run.state}: {_UNCONFIRMED}" if only_claims_merged(run) else run.state,
-        "next": listed([option.action for option in detail.next_options], 8),
+        "next": None if detail.merge else listed([o.action for o in detail.next_options], 8),
         "procedure": dotted(ink(run.procedure or ""), ink(run.mode or "")).plain,
-        "forge": detail.merge.forge if detail.merge else None,
-        "source": run.source,
+        "forge": homely(detail.merge.forge) if detail.merge else None,
+        "source": homely(run.source),
         "run": run.run_id,
     }
     return [
         row
         for name, value in facts.items()
         if value
-        for row in prose(value, width, MUTED, lead=label(name))
+        for row in prose(value, width, MUTED, lead=label(name, _FACT))
     ]

@@ -20,6 +20,7 @@ from deck.ui.views.ink import (
     WARN,
     cell,
     heading,
+    homely,
     ink,
     line,
     paragraphs,
@@ -80,15 +81,16 @@ def draw(row: Row, width: int, repos: int) -> Content:
         return line(cell(mark, _MARK), line(ink(place), ink(row.message, MUTED), gap="  "))
     repos = repos if width >= 56 else 0
     room = width - _MARK - repos - _AGE
-    notes = min(room * 2 // 5, 28) if room >= 40 else 0
-    note = row.note
+    task, note = ink(row.task or row.run_id, "" if row.waiting_on else MUTED), ink(row.note, MUTED)
     moment = row.updated_at or row.created_at
-    notes = min(notes, ink(note).cell_length + 2) if note else 0
+    # The task says what a row is, so the note gives way first, and goes before it is a stump.
+    spare = max(room - task.cell_length, room // 3 if room >= 54 else 0)
+    notes = min(note.cell_length + 2, spare) if spare >= min(note.cell_length + 2, 12) else 0
     return line(
         cell(need_mark(row), _MARK),
         cell(cell(ink(_repo(row.repo or ""), MUTED), repos - 2), repos),
-        cell(ink(row.task or row.run_id, "" if row.waiting_on else MUTED), room - notes),
-        cell(line(ink("  "), ink(note, MUTED)), notes),
+        cell(task, room - notes),
+        cell(line(ink("  "), note), notes),
         ink((age(time.time() - moment) if moment else "").rjust(_AGE), MUTED),
     )
 
@@ -96,7 +98,7 @@ def draw(row: Row, width: int, repos: int) -> Content:
 def problem_page(problem: Diagnostic, width: int) -> list[Content]:
     place = f"{problem.path}:{problem.line}" if problem.line else problem.path
     return paragraphs(
-        prose(place, width, STRONG),
+        prose(homely(place), width, STRONG),
         prose(problem.message, width),
         prose(problem.suggestion, width, lead=ink("→ ", ACCENT)) if problem.suggestion else [],
         [ink(f"{problem.severity} · {problem.code}", MUTED)],
@@ -115,7 +117,9 @@ def empty_page(sources: Sequence[str], width: int) -> list[Content]:
             *command("deck request BRANCH", "ask for a merge, and start the gates"),
             *command("deck demo", "try it on a scratch repository"),
         ],
-        prose("\n".join(sources), width, MUTED, lead=ink("Watching ", MUTED)) if sources else [],
+        prose("\n".join(map(homely, sources)), width, MUTED, lead=ink("Watching ", MUTED))
+        if sources
+        else [],
     )
 
 

@@ -5,6 +5,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from textual.app import ComposeResult
+from textual.containers import Vertical
 from textual.content import Content
 from textual.events import Click
 from textual.widget import Widget
@@ -12,7 +13,7 @@ from textual.widget import Widget
 from deck.core.merging import Gap
 from deck.core.runs import Detail, RunKey
 from deck.ui.views import bars, history, overview
-from deck.ui.views.ink import BLANK, RULE, ink, line
+from deck.ui.views.ink import BLANK
 from deck.ui.widgets.diff_tab import DiffTab
 from deck.ui.widgets.lines import Bar, Page
 from deck.ui.widgets.tabs import ArtifactsTab, GapsTab, GatesTab, PageTab, Tab
@@ -44,7 +45,8 @@ class DetailPane(Widget):
         self.detail: Detail | None = None  # what is on screen
 
     def compose(self) -> ComposeResult:
-        yield from (self._bar, self._title, self._note, *self._tabs.values())
+        yield self._bar
+        yield Vertical(self._title, self._note, *self._tabs.values(), id="tab-body")
 
     @property
     def tab(self) -> Tab:
@@ -86,13 +88,19 @@ class DetailPane(Widget):
 
     def mark_entered(self, entered: bool) -> None:
         self._entered = entered
-        self._bar.show(partial(self._draw_bar, self._badges(), self.current, entered))
+        self.set_class(entered, "entered")
+        self._bar.show(partial(bars.tab_bar, self._tab_bar()))
+
+    def on_resize(self) -> None:
+        self.mark_entered(self._entered)
 
     def on_click(self, event: Click) -> None:
         if event.widget is self._bar:
-            badges, edge = self._badges(), self._bar.region.x
-            labels = bars.tab_labels(badges, self.current, self._entered, self._bar.size.width)
-            for name, label in zip(badges, labels, strict=True):
+            labels, edge = (
+                bars.tab_labels(self._tab_bar(), self._bar.size.width),
+                self._bar.region.x,
+            )
+            for name, label in zip(self._tabs, labels, strict=True):
                 edge += label.cell_length
                 if event.screen_x < edge:
                     self.open(name)
@@ -111,11 +119,7 @@ class DetailPane(Widget):
             self.screen.set_focus(self.entry)
         self.mark_entered(self._entered)
 
-    def _badges(self) -> dict[str, str]:
+    def _tab_bar(self) -> bars.TabBar:
         gaps = len(self.detail.gaps) if self.detail else 0
-        return {name: str(gaps) if name == "gaps" and gaps else "" for name in self._tabs}
-
-    @staticmethod
-    def _draw_bar(badges: dict[str, str], current: str, entered: bool, width: int) -> Content:
-        labels = line(*bars.tab_labels(badges, current, entered, width))
-        return line(labels, ink("─" * (width - labels.cell_length), RULE))
+        badges = {name: str(gaps) if name == "gaps" and gaps else "" for name in self._tabs}
+        return bars.TabBar(badges, self.current, self._entered, self.screen.has_class("wide"))

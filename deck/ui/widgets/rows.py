@@ -93,6 +93,8 @@ class Rows(Sheet, Generic[T], can_focus=True):
         return self.visual_style
 
     def on_resize(self) -> None:
+        if self._index < self.size.height:  # It may have scrolled only because it was smaller.
+            self.scroll_to(y=0, animate=False, immediate=True, force=True)
         self._reveal()
 
     def on_click(self, event: Click) -> None:
