@@ -83,11 +83,13 @@ def _checked(
         branch = branch.removeprefix(HEADS)
     if (head := branches.tip(branch)) is None:
         known = [ref.removeprefix(HEADS) for ref in branches.refs if ref.startswith(HEADS)]
-        raise DeckError(unknown_name("unknown_branch", "BRANCH", "local branch", branch, known))
+        raise DeckError(unknown_name("branch_missing", "BRANCH", "local branch", branch, known))
     target = (into or forge.root).removeprefix(HEADS)
     if target not in forge.policy.protected:
         known = list(forge.policy.protected)
-        raise DeckError(unknown_name("unknown_target", "--into", "protected branch", target, known))
+        raise DeckError(
+            unknown_name("target_not_protected", "--into", "protected branch", target, known)
+        )
     if forge.listing.tip(target) is None:
         advice = "Create it at an approved commit first."
         raise error("target_missing", forge.address, f"The forge has no branch {target}.", advice)

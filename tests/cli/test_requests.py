@@ -67,8 +67,8 @@ def test_a_policy_that_is_not_on_the_forge_yet_is_said_to_be_so(tmp_path):
 def test_unusable_input_exits_2_and_records_nothing(team):
     team.workspace.commit({"app.txt": "two\n"}, on="fix")
     mistakes = {
-        "unknown_branch": ("request", "fixx"),
-        "unknown_target": ("request", "fix", "--into", "fix"),
+        "branch_missing": ("request", "fixx"),
+        "target_not_protected": ("request", "fix", "--into", "fix"),
         "unknown_gate": ("request", "fix", "--claim", "lint=pass"),
         "bad_value": ("request", "fix", "--claim", "lint"),
         "unknown_run": ("show", "../../config"),
