@@ -5,17 +5,16 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from deck.assess.anchors import LOCK_REF, first_pin
+from deck.assess.anchors import USUAL_ROOTS, first_pin
 from deck.core.diagnostics import DeckError, Diagnostic, error
 from deck.git.command import Git
 from deck.git.mirror import Mirror
 from deck.git.remote import HEADS, Listing, Remote, origin_of
+from deck.lock.refs import LOCK_REF
 from deck.lock.rules import POLICY_PATH
 from deck.setup.recipes import Sources
 from deck.store import files
 from deck.store.workspace import Workspace
-
-_USUAL = ("main", "master", "trunk")
 
 
 @dataclass(frozen=True)
@@ -44,7 +43,7 @@ def find_base(workspace: Workspace) -> Base:
     default = None if forge == local else there.default_branch
     default = default or _target(workspace, "refs/remotes/origin/HEAD", "refs/remotes/origin/")
     branch = _choose(default, checked_out, there) or _choose(default, checked_out, here)
-    branch = branch or checked_out or _USUAL[0]
+    branch = branch or checked_out or USUAL_ROOTS[0]
     with contextlib.suppress(DeckError):
         if pin := first_pin(mirror, forge, there, [branch]):
             branch = pin.root
@@ -72,7 +71,8 @@ def sources_of(base: Base, workspace: Workspace) -> Sources:
 def _choose(default: str | None, checked_out: str | None, listing: Listing) -> str | None:
     branches = [ref.removeprefix(HEADS) for ref in listing.refs if ref.startswith(HEADS)]
     only = branches if len(branches) == 1 else []
-    return next((name for name in (default, *_USUAL, *only, checked_out) if name in branches), None)
+    likely = (default, *USUAL_ROOTS, *only, checked_out)
+    return next((name for name in likely if name in branches), None)
 
 
 def _listing(remote: Remote, problems: list[Diagnostic]) -> Listing:
