@@ -39,7 +39,7 @@ def test_a_lost_key_is_replaced_in_the_forge_and_other_users_delete_their_pin(tm
     assert team.alarms() == team.alarms(env=another) == []
     team.workspace.commit({POLICY: team.policy(reviewers={"new": new.public})}, on="new-key")
 
-    team.forge.git("fetch", "-q", team.workspace.path, "+new-key:refs/heads/main")
+    team.forge.git("fetch", "-q", "--no-tags", team.workspace.path, "+new-key:refs/heads/main")
     team.deck("protect", "--new-anchor", team.forge.path)
 
     assert team.alarms() == []

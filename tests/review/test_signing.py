@@ -39,7 +39,6 @@ def confirmation(team, script):
 
 
 def test_a_key_in_ssh_agent_signs_given_only_its_public_half(team, ssh_agent):
-    team.protect()
     private = team.key.path.rename(team.folder / "elsewhere")
     reviewer = team.reviewer(team.key.path.with_suffix(".pub"))
     run = team.asks("fix")
