@@ -46,10 +46,7 @@ class PackageCache:
         if used.is_dir() and not used.is_symlink():
             size = kilobytes(used)
             if trusted:
-                with holding(self._folder / "lock"), contextlib.suppress(OSError):
-                    remove_folder(self._kept)
-                    if size <= _MAX_KILOBYTES:
-                        used.rename(self._kept)
+                self._keep(used if size <= _MAX_KILOBYTES else None)
                 self.note_refresh()
             elif size > kilobytes(self._kept) + _WORTH_KEEPING_KILOBYTES:
                 self.missed = True
@@ -64,6 +61,16 @@ class PackageCache:
 
     def note_refresh(self) -> None:
         (self._folder / "refreshed").touch()
+
+    def _keep(self, used: Path | None) -> None:
+        """A copy, since uv and pnpm install by hard links, which a gate can write through."""
+        draft = self._folder / "draft"
+        with holding(self._folder / "lock"), contextlib.suppress(OSError, DeckError):
+            for stale in (self._kept, draft):
+                remove_folder(stale)
+            if used:
+                copy_folder(used, draft)
+                draft.rename(self._kept)
 
     @property
     def _folder(self) -> Path:
