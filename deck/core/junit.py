@@ -51,11 +51,20 @@ def _cases(
         raise ValueError("its suites are nested too deeply")
     if element.tag == "testsuite" and element.get("name") not in _PLACEHOLDER_SUITES:
         suites = (*suites, element.get("name", "")[:_MAX_ID])
+    # Some runners hang a failed hook or a crash on the suite itself.
+    if element.find("failure") is not None or element.find("error") is not None:
+        yield suites[:-1], _failed_case(suites[-1] if suites else "")
     for child in element:
         if child.tag == "testcase":
             yield suites, child
         elif child.tag in ("testsuite", "testsuites"):
             yield from _cases(child, suites, depth + 1)
+
+
+def _failed_case(name: str) -> Element:
+    case = Element("testcase", name=name)
+    case.append(Element("error"))
+    return case
 
 
 def _test_id(suites: tuple[str, ...], case: Element, checkout: str) -> str:
