@@ -32,7 +32,9 @@ def real(path: Path | str) -> Path:
 
 
 def within(path: Path, folders: Iterable[Path]) -> bool:
-    return any(path.is_relative_to(folder) for folder in folders)
+    # Asked for every link on PATH, where `is_relative_to` is many times slower.
+    parts = path.parts
+    return any(parts[: len(folder.parts)] == folder.parts for folder in folders)
 
 
 def homes() -> list[Path]:
@@ -90,10 +92,11 @@ def mount_options(wanted: Iterable[Path], privacy: Privacy) -> list[str]:
     too_wide = [*homes(), *map(real, _SHARED)]
     places = {Path(name) for name in system if os.path.exists(name)}
     for path in dict.fromkeys(wanted):
-        plain = os.path.isdir(path) or os.path.isfile(path)
-        wide = any(folder.is_relative_to(real(path)) for folder in too_wide)
-        if plain and not wide and not privacy.hides(path):
-            places |= {Path(os.path.normpath(path)), real(path)}
+        if not (os.path.isdir(path) or os.path.isfile(path)):
+            continue
+        target = real(path)
+        if not any(within(folder, [target]) for folder in too_wide) and not privacy.hides(path):
+            places |= {Path(os.path.normpath(path)), target}
 
     # Parents come before their children, so that each mount or mask overrides the one around it.
     layers: list[tuple[Path, bool]] = [(link, True) for link in links]
@@ -101,7 +104,7 @@ def mount_options(wanted: Iterable[Path], privacy: Privacy) -> list[str]:
     masked = [folder for folder in (*privacy.hidden, *homes()) if os.path.isdir(folder)]
     while pending:
         place, shown = pending.pop(0)
-        around = [visible for folder, visible in layers if place.is_relative_to(folder)]
+        around = [visible for folder, visible in layers if within(place, [folder])]
         if shown == bool(around and around[-1]):
             continue
         layers.append((place, shown))
