@@ -24,6 +24,7 @@ def run_demo() -> int:
     received: list[int] = []
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM):
         signal.signal(number, lambda got, _: received.append(got))
+    print("Setting up a scratch repository...", flush=True)
     code, trouble = 0, ""
     stage = Stage.create()
     try:

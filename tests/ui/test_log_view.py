@@ -76,11 +76,11 @@ async def test_scrolling_a_large_log_reads_only_what_is_drawn(log, monkeypatch):
     async with showing(LogView()) as (app, pilot):
         app.view.show(content(log))
         await pilot.press("G")
-        await app.sees("2000099 entry 99.")
+        await app.sees("2000099  entry 99.")
         read, pread = [], os.pread
         monkeypatch.setattr(os, "pread", lambda *args: read.append(args[1]) or pread(*args))
         app.view.lines.go_to(1_000_000)
-        await app.sees("1000001 filler")
+        await app.sees("1000001  filler")
         assert 0 < sum(read) <= 2 * log_file.BLOCK_BYTES
 
 
@@ -112,7 +112,7 @@ async def test_following_stops_on_scrolling_up_and_resumes_at_the_end(log):
         log.write_text(numbered(1, 100) + "half a")
         await app.sees("half a")
         append(log, " line\n")
-        await app.sees("100 half a line")
+        await app.sees("100  half a line")
         await pilot.press("k")
         top = app.view.lines.top
         append(log, numbered(101, 5000))
@@ -131,7 +131,7 @@ async def test_a_log_that_is_rewritten_is_read_afresh(log):
         app.view.show(content(log), follow=True)
         await app.sees("entry 4999.")
         log.write_text("second attempt\n")
-        await app.sees("1 second attempt")
+        await app.sees("1  second attempt")
 
 
 async def test_search_is_smart_about_case_and_goes_round():

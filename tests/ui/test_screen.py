@@ -32,3 +32,16 @@ async def test_a_wide_screen_tells_a_gap_once_and_gives_the_diff_all_its_room(wo
         await reviewer.sees("Command palette")
         await reviewer.closes_dialog()
         await reviewer.sees("Queue", "claim_contradicted")
+
+
+async def test_on_a_short_screen_the_merge_dialog_scrolls_and_keeps_its_prompt(world):
+    world.request("fix", files={"app.txt": "two\n"})
+    async with at_the_deck(world, size=(50, 14)) as reviewer:
+        await reviewer.sees("m merge")
+        reviewer.presses("m")
+        prompt = f"Type {world.workspace.tip('fix')[:7]}"
+        await reviewer.sees(prompt, "forge", "esc cancel")
+
+        reviewer.presses(*["down"] * 6)
+
+        await reviewer.sees(prompt, "signer reviewer@example.com", "squash")

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from textual.content import Content
 
 from deck.core.board import Alarm
+from deck.core.text import clean
 from deck.ui.dialogs.signing import SigningDialog
 from deck.ui.views.approval import alarm_facts
 
@@ -32,5 +33,5 @@ class AlarmDialog(SigningDialog):
         )
 
     def _done(self, message: str) -> None:
-        self.app.notify(message, markup=False)
+        self.app.notify(clean(message), markup=False)  # It may quote the forge.
         self.close()

@@ -10,7 +10,7 @@ from textual.content import Content
 from deck.core.diagnostics import DeckError
 from deck.ui.background import INTERNAL_ERROR, hand_over, in_background
 from deck.ui.dialogs.typed import TypedDialog, edited
-from deck.ui.views.ink import ACCENT, BAD, BLANK, MUTED, ink, line, paragraphs, prose
+from deck.ui.views.ink import ACCENT, BAD, MUTED, ink, line, paragraphs, prose
 
 T = TypeVar("T")
 UNKNOWN = "Outcome unknown"
@@ -65,9 +65,11 @@ class SigningDialog(TypedDialog):
         if self.stage != "ended":
             return super().body(width)
         verdict = ink(f"{'?' if self._verdict == UNKNOWN else '✗'} {self._verdict}", f"bold {BAD}")
-        return [*paragraphs([verdict], prose(self._status, width)), BLANK]
+        return paragraphs([verdict], prose(self._status, width))
 
     def prompt(self, width: int) -> Sequence[Content]:
+        if self.stage == "ended":
+            return ()
         if self.stage == "asking":
             dots = ink("•" * min(len(self._secret), width - 4))
             entry = line(ink("› ", ACCENT), dots, ink(" ", "reverse"))

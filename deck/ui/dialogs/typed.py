@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from textual.app import ComposeResult
 from textual.containers import Vertical
 from textual.content import Content
-from textual.events import Key, Paste
+from textual.events import Key, Paste, Resize
 from textual.screen import ModalScreen
 
 from deck.ui.views.ink import ACCENT, BLANK, GOOD, MUTED, WARN, hints, ink, line
 from deck.ui.widgets.lines import Bar, Page
+
+_AROUND_THE_FACTS = 7  # the frame, the prompt and the keys
 
 
 class TypedDialog(ModalScreen[None]):
@@ -21,9 +23,9 @@ class TypedDialog(ModalScreen[None]):
         super().__init__()
         self._word, self._verb = word, verb
         self._typed = self._remark = ""
-        self._page, self._keys = Page(), Bar()
-        self._page.can_focus = False
-        self.frame = Vertical(self._page, self._keys, classes="dialog")
+        self._page, self._prompt, self._keys = Page(), Page(), Bar()
+        self._page.can_focus = self._prompt.can_focus = False
+        self.frame = Vertical(self._page, self._prompt, self._keys, classes="dialog")
         self.frame.border_title = ink(title)
 
     def compose(self) -> ComposeResult:
@@ -36,7 +38,7 @@ class TypedDialog(ModalScreen[None]):
         raise NotImplementedError
 
     def body(self, width: int) -> Sequence[Content]:
-        return [*self.facts(width), BLANK, *self.prompt(width)]
+        return self.facts(width)
 
     def prompt(self, width: int) -> Sequence[Content]:
         style = f"bold {GOOD if self._word.startswith(self._typed) else WARN}"
@@ -50,6 +52,7 @@ class TypedDialog(ModalScreen[None]):
     def redraw(self) -> None:
         drawn = line(ink(" "), hints(self.keys()))
         self._page.show(self.body)
+        self._prompt.show(lambda width: [BLANK, *self.prompt(width)])
         self._keys.show(lambda width: drawn)
 
     def close(self) -> None:
@@ -58,6 +61,10 @@ class TypedDialog(ModalScreen[None]):
 
     def on_mount(self) -> None:
         self.redraw()
+
+    def on_resize(self, event: Resize) -> None:
+        """On a short screen the facts scroll, so that what is asked for stays in view."""
+        self._page.styles.max_height = max(event.size.height - _AROUND_THE_FACTS, 1)
 
     def on_key(self, event: Key) -> None:
         event.stop().prevent_default()

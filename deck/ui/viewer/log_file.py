@@ -62,7 +62,7 @@ class LogFile(Document):
             row = self._cleaned[lines[inside]] = log_row(lines[inside])
         number = "↪" if block.continued and not inside else block.line + inside
         width = max(len(str(self.height)), 3)
-        return row._replace(gutter=((f" {number:>{width}} ", "muted"),))
+        return row._replace(gutter=((f" {number:>{width}}  ", "muted"),))
 
     def texts_around(self, index: int) -> tuple[int, list[str]]:
         block = self._block_at(index)

@@ -15,6 +15,7 @@ _NEEDS: dict[Need, tuple[str, str]] = {
     "verify": ("↻", WARN),
     "blocked": ("■", BAD),
     "decision": ("…", MUTED),
+    "paused": ("‖", WARN),
     "failed": ("✗", BAD),
     "conflict": ("≠", BAD),
     "returned": ("←", MUTED),

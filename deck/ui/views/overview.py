@@ -10,7 +10,6 @@ from deck.ui.views import evidence, files, history
 from deck.ui.views.ink import (
     ACCENT,
     BAD,
-    BLANK,
     GOOD,
     MUTED,
     RULE,
@@ -39,18 +38,22 @@ _LEADS = {
 _UNCONFIRMED = "the run reports a merge, which deck has not seen on the forge"
 
 
-def title(detail: Detail, width: int) -> Content:
-    """The line above every tab, so that a diff or a log is never read without its run."""
-    run, right = detail.summary, BLANK
-    if detail.merge:
-        candidate = detail.merge.candidate
-        branch = ink(candidate.branch, MUTED).truncate(width // 5, ellipsis=True)
-        target = ink(candidate.target, MUTED).truncate(width // 6, ellipsis=True)
-        head, base = ink(short(candidate.head), ACCENT), ink(short(candidate.base), MUTED)
-        right = line(ink(" "), line(branch, head, ink("→", MUTED), target, base, gap=" "))
-    elif run.view_only:
-        right = ink(" view-only", MUTED)
-    return spread(ink(run.task or run.run_id, STRONG), right, width)
+def title(detail: Detail, width: int, *, alone: bool) -> Content:
+    """Above every tab, so that nothing is read without its run. `alone`: the subtitle is below."""
+    run = detail.summary
+    task = ink(run.task or run.run_id, STRONG)
+    return task if alone else spread(task, line(ink(" "), subtitle(detail, width * 3 // 5)), width)
+
+
+def subtitle(detail: Detail, width: int) -> Content:
+    if detail.merge is None:
+        return ink("view-only" if detail.summary.view_only else "", MUTED)
+    candidate = detail.merge.candidate
+    target = ink(candidate.target, MUTED).truncate(max(width // 4, 4), ellipsis=True)
+    head, base = ink(short(candidate.head), ACCENT), ink(short(candidate.base), MUTED)
+    rest = line(head, ink("→", MUTED), target, base, gap=" ")
+    room = max(width - rest.cell_length - 1, 4)
+    return line(ink(candidate.branch, MUTED).truncate(room, ellipsis=True), rest, gap=" ")
 
 
 def page(detail: Detail, width: int) -> list[Content]:
@@ -126,7 +129,7 @@ def _items(detail: Detail) -> list[Content]:
 def _facts(detail: Detail, width: int) -> list[Content]:
     run = detail.summary
     facts = {
-        "task": run.task if run.task and len(run.task) > width // 2 else None,
+        "task": run.task if run.task and len(run.task) > max(width // 2, 40) else None,
         "state": f"{run.state}: {_UNCONFIRMED}" if only_claims_merged(run) else run.state,
         "next": None if detail.merge else listed([o.action for o in detail.next_options], 8),
         "procedure": dotted(ink(run.procedure or ""), ink(run.mode or "")).plain,

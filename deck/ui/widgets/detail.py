@@ -13,7 +13,6 @@ from textual.widget import Widget
 from deck.core.merging import Gap
 from deck.core.runs import Detail, RunKey
 from deck.ui.views import bars, history, overview
-from deck.ui.views.ink import BLANK
 from deck.ui.widgets.diff_tab import DiffTab
 from deck.ui.widgets.lines import Bar, Page
 from deck.ui.widgets.tabs import ArtifactsTab, GapsTab, GatesTab, PageTab, Tab
@@ -29,6 +28,7 @@ class DetailPane(Widget):
         super().__init__()
         self._changed = changed
         self._bar, self._title, self._note = Bar(id="tab-bar"), Bar(id="title"), Page(id="note")
+        self._subtitle = Bar(id="subtitle")
         self._diff, self._gates, self.gaps = DiffTab(desk), GatesTab(), GapsTab()
         self._tabs: dict[str, Tab] = {
             "overview": PageTab(overview.page),
@@ -46,7 +46,7 @@ class DetailPane(Widget):
 
     def compose(self) -> ComposeResult:
         yield self._bar
-        yield Vertical(self._title, self._note, *self._tabs.values(), id="tab-body")
+        yield Vertical(self._title, self._subtitle, self._note, *self._tabs.values(), id="tab-body")
 
     @property
     def tab(self) -> Tab:
@@ -56,21 +56,26 @@ class DetailPane(Widget):
     def entry(self) -> Widget:
         return self.tab.entry if self.detail else self._note
 
+    @property
+    def _wide(self) -> bool:
+        return self.screen.has_class("wide")
+
     def show(self, detail: Detail) -> None:
         self.detail = detail
-        self._title.show(partial(overview.title, detail))
+        self._entitle(detail)
         self._arrange()
 
     def say(self, write: Callable[[int], Sequence[Content]], about: Detail | None = None) -> None:
         """Show a page in place of a run's tabs."""
         self.detail = None
-        self._title.show(lambda width: overview.title(about, width) if about else BLANK)
+        if about:
+            self._entitle(about)
         self._note.show(write, rewind=True)
         self._arrange(titled=about is not None)
 
     def open(self, name: str) -> None:
         self.current = name
-        self._arrange(titled=self._title.display)
+        self._arrange(titled=not self.has_class("untitled"))
         self._changed()
 
     def turn(self, by: int) -> None:
@@ -106,9 +111,14 @@ class DetailPane(Widget):
                     self.open(name)
                     break
 
+    def _entitle(self, detail: Detail) -> None:
+        self._title.show(lambda width: overview.title(detail, width, alone=self._wide))
+        self._subtitle.show(partial(overview.subtitle, detail))
+
     def _arrange(self, titled: bool = True) -> None:
         entered = self.screen.focused is not None and self in self.screen.focused.ancestors
-        self._title.display, self._note.display = titled, self.detail is None
+        self.set_class(not titled, "untitled")
+        self._note.display = self.detail is None
         for tab in self._tabs.values():
             tab.display = self.detail is not None and tab is self.tab
         if self.detail:
@@ -122,4 +132,4 @@ class DetailPane(Widget):
     def _tab_bar(self) -> bars.TabBar:
         gaps = len(self.detail.gaps) if self.detail else 0
         badges = {name: str(gaps) if name == "gaps" and gaps else "" for name in self._tabs}
-        return bars.TabBar(badges, self.current, self._entered, self.screen.has_class("wide"))
+        return bars.TabBar(badges, self.current, self._entered, self._wide)
