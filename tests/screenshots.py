@@ -1,0 +1,80 @@
+"""Photographs the real deck over the demo's scenario: `python -m tests.screenshots FOLDER`."""
+
+import asyncio
+import contextlib
+import os
+import re
+import sys
+from pathlib import Path
+
+import resvg_py
+
+from deck.demo.crew import Crew
+from deck.demo.stage import Stage
+from deck.review.desk import Desk
+from deck.ui.app import DeckApp
+from tests.ui.reviewer import Reviewer
+
+SIZE = (140, 28)
+
+
+def to_png(app):
+    """Textual's SVG asks for a web font, which resvg does not fetch."""
+    svg = re.sub(r"@font-face\s*\{.*?\}", "", app.export_screenshot(title=" "), flags=re.DOTALL)
+    svg = svg.replace("Fira Code", "DejaVu Sans Mono")
+    return bytes(resvg_py.svg_to_bytes(svg_string=svg))
+
+
+@contextlib.contextmanager
+def demo():
+    """Changes this process's environment for good, since the desk's threads outlive the block."""
+    stage = Stage.create()
+    try:
+        stage.build()
+        env = stage.env
+        os.environ.clear()
+        # The deck writes the home folder as ~, which keeps this machine's paths out of the picture.
+        os.environ.update(env, HOME=str(stage.folder))
+        os.environ.pop("NO_COLOR", None)
+        crew = Crew(stage)
+        try:
+            yield stage
+        finally:
+            sys.stderr.write(crew.dismiss())
+    finally:
+        stage.clear()
+
+
+async def photograph(stage, folder):
+    app = DeckApp(lambda: Desk([str(stage.workspace)], key=stage.key))
+    async with app.run_test(size=SIZE) as pilot:
+        reviewer = Reviewer(app, pilot)
+
+        async def take(name, *texts):
+            await reviewer.sees(*texts)
+            await pilot.pause()
+            assert stage.folder.name not in reviewer.screen, f"{name} shows a local path"
+            (folder / f"{name}.png").write_bytes(to_png(app))
+
+        await take("queue", "m merge", "claim contradicted", "≠ conflict")
+        reviewer.presses("j", "4")
+        await take("gap", "claim_contradicted")
+        reviewer.presses("g")
+        await reviewer.sees("m merge")
+        reviewer.presses("d")
+        await reviewer.sees("✓ M tests/test_totals.py")
+        reviewer.presses("J")
+        await take("diff", "rounding=ROUND_HALF_UP", "✓ M invoices/totals.py")
+        await reviewer.opens_merge_dialog("you@example.com")
+        reviewer.presses(*stage.run("git", "rev-parse", "fix-rounding")[:4])
+        await take("merge", "2 of 2 files")
+
+
+def main(folder):
+    folder.mkdir(parents=True, exist_ok=True)
+    with demo() as stage:
+        asyncio.run(photograph(stage, folder))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
