@@ -7,6 +7,7 @@ from platformdirs.unix import Unix
 _PACKAGE = Path(__file__).parent
 # A wheel carries the styles inside the package; a checkout keeps them beside it.
 STYLES = _PACKAGE / "styles" if (_PACKAGE / "styles").is_dir() else _PACKAGE.parent / "styles"
+BUILTIN = _PACKAGE / "builtin"
 
 # The XDG folders on macOS too, as git and most terminal tools do.
 _USER = Unix("deck")

@@ -52,6 +52,10 @@ class Key:
     def public(self):
         return Path(f"{self.path}.pub").read_text().strip()
 
+    def sign(self, payload, namespace):
+        command = ["ssh-keygen", "-q", "-Y", "sign", "-f", self.path, "-n", namespace]
+        return subprocess.run(command, input=payload, capture_output=True).stdout.decode()
+
 
 @dataclass
 class Repo:

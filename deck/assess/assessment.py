@@ -42,7 +42,7 @@ def assess(
     seen: Seen,
     request: Request,
 ) -> Assessment:
-    if landed := _landing(project.mirror, forge, branches, run_dir.run_id, seen, request):
+    if landed := landing(project.mirror, forge, branches, run_dir.run_id, seen, request):
         return _as_merged(project.mirror, forge, run_dir, seen, request, landed)
     problem = None
     try:
@@ -91,7 +91,7 @@ def _weigh(
     return gates, tuple(replace(gap, acknowledged=gap.id in seen.acknowledged) for gap in gaps)
 
 
-def _landing(
+def landing(
     mirror: Mirror, forge: ForgeState, branches: Listing, run_id: str, seen: Seen, request: Request
 ) -> Entry | None:
     """The approval that names this run, or that brought its head in along with another branch."""

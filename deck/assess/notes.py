@@ -14,10 +14,10 @@ from deck.store.state import StateFile
 @dataclass(frozen=True)
 class Seen:
     run: Run
-    claims: tuple[Claim, ...]  # with those that the journal no longer holds
-    rewrites: int
-    sent_back: Feedback | None
-    acknowledged: frozenset[str]  # ids of gaps
+    claims: tuple[Claim, ...] = ()  # with those that the journal no longer holds
+    rewrites: int = 0
+    sent_back: Feedback | None = None
+    acknowledged: frozenset[str] = frozenset()  # ids of gaps
 
 
 class Notes:

@@ -1,21 +1,22 @@
-"""One source's runs, with every request judged. The CLI and the TUI both look through this."""
+"""One source's runs, each one checked. The CLI and the TUI both look through this."""
 
 import contextlib
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import dataclass
 
-from deck.assess.assessment import assess, run_trailer
+from deck.assess.assessment import assess, landing, run_trailer
+from deck.assess.following import follow
 from deck.assess.notes import Notes, Seen
+from deck.assess.outlook import Outlook, held_by, reported
 from deck.assess.project import ForgeState, Project
-from deck.core import triage
+from deck.core.describe import UNCONFIRMED
 from deck.core.diagnostics import DeckError, Diagnostic, error
-from deck.core.gates import GateResult
 from deck.core.merging import Assessment
-from deck.core.runs import Detail, Option, Summary
+from deck.core.runs import Detail, Summary
+from deck.core.triage import Place
 from deck.git.remote import Listing
 from deck.store.journal import RunDir
 from deck.store.source import Source
-
-_ASK_AGAIN = Option("request", "Mend the branch, then run `deck request` again.")
 
 
 @dataclass(frozen=True)
@@ -57,82 +58,115 @@ class Survey:
 
     def read(self) -> Reading:
         """Ask the forge and the workspace afresh. Raises DeckError."""
-        if (project := self.project) is None:
-            message = "This source is view-only: it is not a git workspace that you own."
-            raise error("view_only", self.source.name, message)
+        project = self._own_project()
         try:
-            self.reading = Reading(project, project.read_forge(), project.read_branches())
+            reading = Reading(project, project.read_forge(), project.read_branches())
         except DeckError as cause:
             self.reading, self.problem = None, cause.diagnostic
             raise
-        self.problem = self.reading.forge.problem or self.reading.forge.policy_problem
-        return self.reading
+        self.reading, self.problem = reading, reading.forge.problem or reading.forge.policy_problem
+        return reading
 
     def try_read(self) -> None:
         """`read`, for those who go on without the forge. The cause is left in `problem`."""
         with contextlib.suppress(DeckError):
             self.read()
 
+    def own(self, run_id: str) -> tuple[Project, RunDir]:
+        """A run that this user may act on. Raises DeckError."""
+        if (run_dir := self.source.run_dir(run_id)) is None:
+            message = "This run is gone, or is not one of deck's own."
+            raise error("unknown_run", run_id[:100], message, "List the runs, and take its id.")
+        return self._own_project(), run_dir
+
     def judge(self, run_id: str, reading: Reading) -> Judged:
         """Raises DeckError."""
-        run_dir = self.source.run_dir(run_id)
-        if run_dir is None:
-            raise error("unknown_run", run_id, "This run is gone, or is not one of deck's own.")
-        seen = Notes(run_dir).read_journal()
-        if seen.run.request is None:
+        _, run_dir = self.own(run_id)
+        outlook = self._look(run_dir, Notes(run_dir).read_journal(), reading)
+        if outlook.assessment is None:
             raise error("not_a_request", run_id, "This run has not asked for a merge.")
-        project, forge, branches = reading.project, reading.forge, reading.branches
-        assessment = assess(project, forge, branches, run_dir, seen, seen.run.request)
-        return Judged(reading, run_dir, seen, assessment)
+        return Judged(reading, run_dir, outlook.seen, outlook.assessment)
+
+    def look(self, run_id: str) -> Outlook:
+        """Raises DeckError."""
+        _, run_dir = self.own(run_id)
+        seen = Notes(run_dir).read_journal()
+        if self.reading is None and seen.run.request:
+            self.read()
+        elif self.reading is None and self.problem is None:
+            self.try_read()
+        return self._look(run_dir, seen, self.reading)
+
+    def has_landed(self, run_dir: RunDir) -> bool:
+        if (reading := self.reading) is None:
+            return False
+        seen = Notes(run_dir).read_journal()
+        request, mirror = seen.run.request, reading.project.mirror
+        found = request and landing(
+            mirror, reading.forge, reading.branches, run_dir.run_id, seen, request
+        )
+        return found is not None
 
     def row(self, summary: Summary) -> tuple[Summary, Judged | None]:
         """A run's true place in the queue. Never raises."""
-        if not summary.is_request or summary.view_only:
+        if not summary.needs_check:
             return summary, None
         reading = self.reading
-        if reading is None:
-            return _unjudged(summary, "forge not read"), None
-        if entry := reading.forge.audit.by_run.get(run_trailer(summary.run_id)):
-            return triage.merged(entry.commit).given_to(summary), None
         try:
-            judged = self.judge(summary.run_id, reading)
+            if summary.view_only:
+                return self.detail(summary.run_id).summary, None
+            if reading is None and summary.is_request:
+                return _unjudged(summary, "forge not read"), None
+            _, run_dir = self.own(summary.run_id)
+            entry = reading and reading.forge.audit.by_run.get(run_trailer(summary.run_id))
+            # Old runs are many, so their rows skip the notes and the diff.
+            brief = entry or (summary.waiting_on is None and not summary.is_request)
+            seen = Seen(run_dir.read().run) if brief else Notes(run_dir).read_journal()
+            outlook = self._look(run_dir, seen, reading, entry.commit if entry else None)
         except DeckError as cause:
+            if not summary.is_request:
+                return summary, None  # Its source has the problem to show.
             return _unjudged(summary, cause.diagnostic.code.replace("_", " ")), None
-        return triage.place_of(judged.assessment).given_to(summary), judged
+        if reading and outlook.assessment:
+            return outlook.row(summary), Judged(reading, run_dir, seen, outlook.assessment)
+        return outlook.row(summary), None
 
     def detail(self, run_id: str) -> Detail:
         """Raises DeckError."""
-        detail = self.source.detail(run_id)
-        if not detail.summary.is_request:
-            return detail
-        if detail.summary.view_only:
-            return replace(detail, gates=_reported_gates(self.source.run_dir(run_id)))
-        judged = self.judge(run_id, self.reading or self.read())
-        assessment, sent_back = judged.assessment, judged.seen.sent_back
-        place = triage.place_of(assessment)
-        kept = sent_back and all(each.message != sent_back.message for each in detail.feedback)
-        return replace(
-            detail,
-            summary=place.given_to(detail.summary),
-            track=triage.track_of(assessment, place),
-            gates=assessment.gates,
-            gaps=assessment.gaps,
-            next_options=(_ASK_AGAIN,) if place.waiting_on == "agent" else (),
-            feedback=(*detail.feedback, sent_back) if sent_back and kept else detail.feedback,
-            merge=assessment,
-        )
+        account = self.source.detail(run_id)
+        run_dir = self.source.run_dir(run_id)
+        if not account.summary.needs_check or run_dir is None:
+            return account
+        if account.summary.view_only:
+            return reported(account, run_dir.read().run)
+        return self.look(run_id).detail(account)
+
+    def problem_for(self, rows: Iterable[Summary]) -> Diagnostic | None:
+        """A workspace in which nothing asks for a merge needs no policy."""
+        if self.problem and self.problem.code == "policy_missing":
+            return self.problem if any(row.is_request for row in rows) else None
+        return self.problem
+
+    def _look(
+        self, run_dir: RunDir, seen: Seen, reading: Reading | None, merged_as: str | None = None
+    ) -> Outlook:
+        project, forge = self._own_project(), reading.forge if reading else None
+        assessment = None
+        if reading and seen.run.request and not merged_as:
+            request = seen.run.request
+            assessment = assess(project, reading.forge, reading.branches, run_dir, seen, request)
+            merged_as = assessment.merged_as
+        followed = follow(project, forge, run_dir, seen.run, merged=merged_as is not None)
+        if assessment:
+            assessment = held_by(followed.course if followed else None, assessment)
+        return Outlook(seen, followed, assessment, merged_as)
+
+    def _own_project(self) -> Project:
+        if (project := self.project) is None:
+            message = "This source is view-only: it is not a git workspace that you own."
+            raise error("view_only", self.source.name, message)
+        return project
 
 
 def _unjudged(summary: Summary, note: str) -> Summary:
-    return triage.Place("unconfirmed", "human", "blocked", note).given_to(summary)
-
-
-def _reported_gates(run_dir: RunDir | None) -> tuple[GateResult, ...]:
-    """The journal's account of its gates, for a request that deck cannot check."""
-    events = run_dir.read().run.events if run_dir else []
-    said = {e.text("gate"): e.text("status") for e in events if e.type == "gate_finished"}
-    return tuple(
-        GateResult(gate, "reported", reported_status=status)
-        for gate, status in said.items()
-        if gate
-    )
+    return Place(UNCONFIRMED, "human", "blocked", note).given_to(summary)

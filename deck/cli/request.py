@@ -3,19 +3,18 @@
 from argparse import Namespace
 from pathlib import Path
 
-from deck.assess.survey import Survey
 from deck.cli.output import emit, say
 from deck.cli.show import print_detail
 from deck.core.diagnostics import error
 from deck.engine.request import request_merge
-from deck.store.source import open_source
+from deck.engine.workbench import Workbench
 from deck.store.workspace import require_workspace
 
 
 def run(args: Namespace) -> int:
-    workspace = require_workspace(Path.cwd())
+    bench = Workbench(require_workspace(Path.cwd()))
     claims = dict(map(_claim, args.claim))
-    asked = request_merge(workspace, args.branch, into=args.into, title=args.title, claims=claims)
+    asked = request_merge(bench, args.branch, into=args.into, title=args.title, claims=claims)
     run_id = asked.run_dir.run_id
     if not args.json:
         say(f"Asked to merge {asked.candidate.branch} into {asked.candidate.target}: run {run_id}")
@@ -23,11 +22,10 @@ def run(args: Namespace) -> int:
         asked.wait()
     if args.json:
         emit({"runId": run_id})
-    elif args.wait or not asked.trees:
-        source = open_source(str(workspace.root))
-        source.reread([run_id])
+    elif args.wait or asked.candidate.tree is None:
+        bench.refresh()
         say()
-        print_detail(Survey(source).detail(run_id))
+        print_detail(bench.survey.detail(run_id))
     else:
         say(f"The gates are running. Follow them with `deck show {run_id}`.")
     return 0

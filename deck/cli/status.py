@@ -23,10 +23,10 @@ def run(args: Namespace) -> int:
         source.sweep()
         survey = Survey(source)
         listed = [each for each in source.summaries().values() if args.all or not each.archived]
-        if any(each.is_request for each in listed):
-            survey.try_read()
+        survey.try_read()
         runs += [survey.row(each)[0] for each in listed]
-        problems += [*source.problems(), *filter(None, [survey.problem]), *_alarms(survey)]
+        forge_problem = filter(None, [survey.problem_for(listed)])
+        problems += [*source.problems(), *forge_problem, *_alarms(survey)]
     runs.sort(key=lambda each: (_ORDER.index(each.waiting_on), -(each.updated_at or 0)))
     if args.json:
         found = [problem.to_json() for problem in problems]

@@ -28,6 +28,7 @@ def summarise(run: Run, source: str, *, view_only: bool) -> Summary:
         archived=run.archived,
         view_only=view_only,
         is_request=run.request is not None,
+        needs_check=run.request is not None or run.procedure is not None,
     )
 
 
@@ -53,6 +54,19 @@ def _told(event: Event) -> str:
             return f"reported {field('gate')}: {field('status')} (attempt {field('attempt')})"
         case "sent_back":
             return f"sent back: {field('message')}"
+        case "decided":
+            return f"decided: {field('action')}"
+        case "answered":
+            return f"recorded a reviewer's answer: {field('action')}"
+        case "refused":
+            return f"was refused {field('action')}: {field('message')}"
+        case "gates_started":
+            return f"started the gates on {field('head', 7)}"
+        case "gates_settled":
+            results = event.mapping("results").items()
+            return "reported " + ", ".join(f"{gate}: {status}" for gate, status in results)[:500]
+        case "paused" | "aborted" | "archived" | "landed":
+            return event.type
         case "state_changed":
             return f"recorded the state as {field('to')}"
     return " ".join(f"{name}={field(name, 80)}" for name in list(event.fields)[:8])

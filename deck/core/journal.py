@@ -57,6 +57,7 @@ class Run:
     created_at: float | None = None
     updated_at: float | None = None
     archived: bool = False
+    ended: bool = False  # in a state whose name may be the procedure's own
     request: Request | None = None
     claims: list[Claim] = field(default_factory=list)
     feedback: list[Feedback] = field(default_factory=list)
@@ -65,7 +66,7 @@ class Run:
 
     @property
     def finished(self) -> bool:
-        return self.state in FINISHED_STATES
+        return self.ended or self.state in FINISHED_STATES
 
 
 def parse_event(line: bytes) -> Event | None:
@@ -99,6 +100,9 @@ def apply(run: Run, event: Event) -> None:
             run.created_at = event.at
         case "state_changed":
             run.state = event.text("to") or run.state
+            run.ended = event.fields.get("ended") is True
+        case "aborted":
+            run.state = "aborted"
         case "merge_requested":
             _request(run, event)
         case "claimed" if (gate := event.text("gate")) and (status := event.text("status")):

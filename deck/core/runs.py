@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from deck.core.gates import Content, GateResult
 from deck.core.merging import Assessment, Gap
@@ -18,6 +18,7 @@ Need = Literal[
     "verify",  # evidence is stale, missing, interrupted or only reported
     "blocked",  # something else that a human must mend
     "decision",
+    "paused",
     "failed",
     "conflict",
     "returned",  # sent back
@@ -51,6 +52,8 @@ class Summary:
     archived: bool = False
     view_only: bool = False
     is_request: bool = False  # if so, its state is only a claim until `assess` has judged it
+    needs_check: bool = False  # a request, or a run whose procedure `assess` must replay
+    draft: bool = False  # it follows definitions that are not on the forge
 
     @property
     def key(self) -> RunKey:
@@ -63,6 +66,11 @@ class Option:
     description: str = ""
     requires_llm_decision: bool = False
     risk_level: str | None = None
+    prompt: str | None = None
+    response_schema: dict[str, Any] | None = None
+    objective: str | None = None
+    constraints: tuple[str, ...] = ()
+    envelope: str | None = None  # the tag of a text form that the response may take
 
 
 @dataclass(frozen=True)
@@ -73,6 +81,8 @@ class Decision:
     response: object = None
     state_before: str | None = None
     state_after: str | None = None
+    confidence: float | None = None  # as stated, from 0 to 1
+    reviewer: str | None = None  # whose signature it bears; None for an agent's
 
 
 @dataclass(frozen=True)
@@ -81,6 +91,9 @@ class PendingDecision:
     options: tuple[Option, ...]
     since: float | None = None
     inferred: bool = False  # the source does not record it; deck concluded it from the state
+    for_human: bool = False
+    about: tuple[tuple[str, str], ...] = ()  # title and text of what an answer would vouch for
+    mark: str | None = None  # the step that an answer is bound to; None if it cannot be answered
 
 
 @dataclass(frozen=True)
@@ -115,6 +128,7 @@ class Step:
 
     name: str
     status: Literal["done", "current", "failed", "ahead"]
+    human: bool = False
 
 
 @dataclass(frozen=True)

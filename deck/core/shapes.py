@@ -24,6 +24,7 @@ def summary_json(summary: Summary) -> Json:
         "updatedAt": _time(summary.updated_at),
         "archived": summary.archived,
         "viewOnly": summary.view_only,
+        "draft": summary.draft,
     }
 
 
@@ -85,6 +86,8 @@ def decision_json(decision: Decision) -> Json:
         "action": decision.action,
         "response": decision.response,
         "rationale": decision.rationale,
+        "confidence": decision.confidence,
+        "reviewer": decision.reviewer,
         "at": _time(decision.at),
         "stateBefore": decision.state_before,
         "stateAfter": decision.state_after,
@@ -97,6 +100,10 @@ def option_json(option: Option) -> Json:
         "description": option.description,
         "requiresLLMDecision": option.requires_llm_decision,
         "riskLevel": option.risk_level,
+        "prompt": option.prompt,
+        "responseSchema": option.response_schema,
+        "objective": option.objective,
+        "constraints": list(option.constraints),
     }
 
 
@@ -123,6 +130,7 @@ def _pending_json(pending: PendingDecision) -> Json:
         "options": [option_json(option) for option in pending.options],
         "since": _time(pending.since),
         "inferred": pending.inferred,
+        "forHuman": pending.for_human,
     }
 
 

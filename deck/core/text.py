@@ -30,5 +30,5 @@ def count(number: int, noun: str) -> str:
 
 def listed(names: Sequence[str], limit: int = 5) -> str:
     """`a, b and 3 more`."""
-    shown = ", ".join(names[:limit])
+    shown = ", ".join(name if len(name) <= 160 else f"{name[:159]}…" for name in names[:limit])
     return shown if len(names) <= limit else f"{shown} and {len(names) - limit} more"

@@ -1,149 +1,114 @@
-"""An agent asks for a merge."""
+"""An agent asks for a merge. That starts a procedure, or finds the run that is already open."""
 
 import contextlib
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from deck.assess.assessment import assess
-from deck.assess.jobs import job_for
-from deck.assess.notes import Notes
-from deck.assess.project import ForgeState, Project
+from deck.assess.moves import moving
 from deck.core.describe import STOPPED_STATES
-from deck.core.diagnostics import DeckError, error, unknown_name
-from deck.core.digests import digest
-from deck.core.journal import Event, Request
+from deck.core.diagnostics import DeckError, error
+from deck.core.journal import Event
 from deck.core.merging import Candidate
-from deck.git.remote import HEADS, Listing
+from deck.core.procedures.catalog import Catalog
+from deck.engine.asking import ask, candidate_for, claim_events, name_run, slot_of
+from deck.engine.driving import drive
+from deck.engine.starting import Order, first_event, new_run_dir
+from deck.engine.workbench import Workbench
 from deck.store import files
+from deck.store.definitions import builtin, builtins
 from deck.store.journal import RunDir, lock
-from deck.store.workspace import RUNS, Workspace
 from deck.verify import launch
 
 PROCEDURE = "merge-request"
 MODE = "contributor"
-CLAIMABLE = ("pass", "fail")
-_OPEN_REQUESTS = ("deck", "requests")  # below the git common dir: branch and target -> run id
 
 
 @dataclass(frozen=True)
 class Asked:
     run_dir: RunDir
     candidate: Candidate
-    trees: tuple[str, ...]  # those being verified
 
     def wait(self) -> None:
-        launch.wait(self.run_dir, self.trees)
+        launch.wait(self.run_dir, [self.candidate.tree] if self.candidate.tree else [])
 
 
 def request_merge(
-    workspace: Workspace,
+    bench: Workbench,
     branch: str,
     *,
     into: str | None = None,
     title: str | None = None,
     claims: Mapping[str, str] | None = None,
+    agent: str | None = None,
 ) -> Asked:
-    """Record the request and start the gates. Raises DeckError before anything is written."""
-    if not workspace.owned:
-        message = "This workspace belongs to another user, so it is view-only."
-        raise error("view_only", workspace.root, message, "Ask from a clone of your own.")
-    project = Project(workspace)
-    forge, branches = project.read_forge(), project.read_branches()
-    request = _checked(forge, branches, branch, into, claims or {})
-    candidate = project.candidate(forge, branches, request)
-    asked = {"branch": request.branch, "target": request.target, "head": candidate.head}
-    on = {"head": candidate.head, "tree": candidate.tree}
-    events = [
-        Event("merge_requested", {**asked, "base": candidate.base, "title": title}),
-        *(Event("claimed", {"gate": g, "status": s, **on}) for g, s in (claims or {}).items()),
-    ]
-    with _request_slot(workspace, request) as slot:
-        run_dir = _open_run(project, forge, branches, request, os.pread(slot, 64, 0))
-        if run_dir:
-            run_dir.append(*events)
-        else:
-            task = title or project.mirror.subject_of(request.head or "") or request.branch
-            run_dir = _start(workspace, slot, task, events)
-    Notes(run_dir).read_journal()
-    job = job_for(project, forge, run_dir, candidate, allow_unsandboxed=True)
-    if job:
-        launch.start(job)
-    return Asked(run_dir, candidate, tuple(task.tree for task in job.tasks) if job else ())
-
-
-def _checked(
-    forge: ForgeState, branches: Listing, branch: str, into: str | None, claims: Mapping[str, str]
-) -> Request:
-    if forge.policy_problem:
-        raise DeckError(forge.policy_problem)
-    if branch == "HEAD" and branches.default_branch:
-        branch = branches.default_branch
-    elif branches.tip(branch) is None:
-        branch = branch.removeprefix(HEADS)
-    if (head := branches.tip(branch)) is None:
-        known = [ref.removeprefix(HEADS) for ref in branches.refs if ref.startswith(HEADS)]
-        raise DeckError(unknown_name("branch_missing", "BRANCH", "local branch", branch, known))
-    target = (into or forge.root).removeprefix(HEADS)
-    if target not in forge.policy.protected:
-        known = list(forge.policy.protected)
-        raise DeckError(
-            unknown_name("target_not_protected", "--into", "protected branch", target, known)
-        )
-    if forge.listing.tip(target) is None:
-        advice = "Create it at an approved commit first."
-        raise error("target_missing", forge.address, f"The forge has no branch {target}.", advice)
-    for gate, status in claims.items():
-        if gate not in forge.policy.gates:
-            raise DeckError(
-                unknown_name("unknown_gate", "--claim", "gate", gate, forge.policy.gates)
-            )
-        if status not in CLAIMABLE:
-            raise DeckError(unknown_name("bad_value", "--claim", "result", status, CLAIMABLE))
-    return Request(branch, target, head, 1)
+    """Record the request and start the gates. Raises DeckError."""
+    bench.survey.read()
+    reading, candidate = candidate_for(bench, branch, into)
+    claimed = claim_events(reading, candidate, claims or {})
+    with _holding_slot(bench, candidate):
+        if (run_dir := _open_run(bench, candidate)) is None:
+            run_dir = _start(bench, candidate, title, agent, claimed)
+            claimed = []
+        with moving(bench.survey, run_dir.run_id) as moves:
+            if moves.course.paused:
+                message = "A reviewer has paused this branch's run."
+                raise error("run_paused", run_dir.run_id, message, "Wait until it is resumed.")
+            if moves.course.phase in ("merge", "merge_due"):
+                ask(bench, moves, candidate.branch, candidate.target, title)
+            elif problem := drive(bench, moves):
+                raise DeckError(problem)
+            moves.edit.add(*claimed)
+    bench.survey.has_landed(run_dir)  # Takes this user's note of the claims.
+    return Asked(run_dir, candidate)
 
 
 @contextlib.contextmanager
-def _request_slot(workspace: Workspace, request: Request) -> Iterator[int]:
-    """The locked file that names the latest run for a branch and target."""
-    parts = (*_OPEN_REQUESTS, digest([request.branch, request.target])[:32])
-    path = workspace.common_dir.joinpath(*parts)
+def _holding_slot(bench: Workbench, candidate: Candidate) -> Iterator[None]:
+    *folder, name = slot_of(candidate)
+    top, parts = bench.workspace.common_dir, (*folder, f"{name}.lock")
     try:
-        slot = files.open_regular(workspace.common_dir, *parts, flags=os.O_RDWR | os.O_CREAT)
+        held = files.open_regular(top, *parts, flags=os.O_RDWR | os.O_CREAT)
     except OSError as cause:
-        raise files.explain(cause, path, writing=True) from None
+        raise files.explain(cause, top.joinpath(*parts), writing=True) from None
     try:
-        lock(slot, path, seconds=60)
-        yield slot
+        lock(held, top.joinpath(*parts), seconds=60)
+        yield
     finally:
-        os.close(slot)
+        os.close(held)
 
 
-def _open_run(
-    project: Project, forge: ForgeState, branches: Listing, request: Request, named: bytes
-) -> RunDir | None:
-    run_dir = RunDir(project.workspace.common_dir, (*RUNS, os.fsdecode(named).strip()))
+def _open_run(bench: Workbench, candidate: Candidate) -> RunDir | None:
     try:
-        seen = Notes(run_dir).read_journal()
+        named = os.fsdecode(files.read(bench.workspace.common_dir, *slot_of(candidate)) or b"")
+        outlook = bench.survey.look(named.strip())
     except DeckError:
         return None
-    earlier = seen.run.request
-    if earlier is None or (earlier.branch, earlier.target) != (request.branch, request.target):
+    run, course = outlook.seen.run, outlook.course
+    if course is None or course.ending or outlook.merged_as:
         return None
-    if seen.run.state in STOPPED_STATES or seen.run.archived:
+    asked = run.request and (run.request.branch, run.request.target)
+    if asked not in (None, (candidate.branch, candidate.target)):
         return None
-    return None if assess(project, forge, branches, run_dir, seen, earlier).merged_as else run_dir
+    closed = run.archived or run.state in STOPPED_STATES
+    return None if closed else bench.survey.own(run.run_id)[1]
 
 
-def _start(workspace: Workspace, slot: int, task: str, events: list[Event]) -> RunDir:
-    from ulid import ULID
-
-    run_dir = RunDir(workspace.common_dir, (*RUNS, str(ULID())))
+def _start(
+    bench: Workbench, candidate: Candidate, title: str | None, agent: str | None, more: list[Event]
+) -> RunDir:
+    task = title or bench.project.mirror.subject_of(candidate.head or "") or candidate.branch
+    params = {"branch": candidate.branch, "into": candidate.target}
+    order = Order(MODE, PROCEDURE, bench.workspace.name, task, params, agent)
+    run_dir = new_run_dir(bench)
+    first = first_event(bench, _catalog(bench), order, run_dir.run_id)
     # Named first: a crash then leaves a name with no run, never two runs for one branch.
-    os.ftruncate(slot, 0)
-    os.pwrite(slot, run_dir.run_id.encode(), 0)
-    about = {"mode": MODE, "procedure": PROCEDURE, "repo": workspace.name, "task": task}
-    run_dir.start(
-        Event("run_started", {"runId": run_dir.run_id, **about, "state": "gates"}), *events
-    )
+    name_run(bench, candidate, run_dir.run_id)
+    run_dir.start(first, *more)
     return run_dir
+
+
+def _catalog(bench: Workbench) -> Catalog:
+    """Reading every built-in takes time, and only a project's own version can need them."""
+    few = bench.catalog(builtin("procedures", PROCEDURE).over(builtin("personas", MODE)))
+    return few if few.procedures[PROCEDURE].origin == "builtin" else bench.catalog(builtins())

@@ -1,12 +1,14 @@
 """Everything that a reviewer can do. Each method blocks, and raises DeckError to refuse."""
 
+import contextlib
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from deck.assess.jobs import job_for
 from deck.assess.notes import Notes
+from deck.assess.outlook import Outlook
 from deck.assess.survey import Judged, Survey
 from deck.core.board import Alarm, Offer, Outcome, Snapshot
 from deck.core.changes import FileChange
@@ -17,7 +19,7 @@ from deck.core.merging import Assessment, Candidate, Gap, Method
 from deck.core.runs import Detail, Feedback, RunKey
 from deck.git.diff import Diff, open_diff
 from deck.git.keys import public_half
-from deck.review import alarms, landing
+from deck.review import alarms, answers, landing
 from deck.review.signing import Prompts, Signer
 from deck.review.station import Station
 from deck.store.source import open_source
@@ -109,17 +111,47 @@ class Desk:
     def send_back(self, key: RunKey, message: str) -> None:
         if not (message := message.strip()):
             raise error("bad_value", key.run_id, "Tell the agent what to change.")
-        judged = self._open_request(key)
-        head, by = judged.assessment.candidate.head, self._name(judged)
-        run = judged.run_dir.append(
-            Event("sent_back", {"message": message, "head": head, "by": by})
-        )
+        survey, outlook = self._open_run(key)
+        _, run_dir = survey.own(key.run_id)
+        head = outlook.assessment.candidate.head if outlook.assessment else None
+        by = self._name(survey)
+        run = run_dir.append(Event("sent_back", {"message": message, "head": head, "by": by}))
         number = run.request.number if run.request else 0
-        Notes(judged.run_dir).record_send_back(Feedback(message, time.time(), head, by), number)
+        Notes(run_dir).record_send_back(Feedback(message, time.time(), head, by), number)
         self._touch(key)
 
+    def answer(
+        self,
+        key: RunKey,
+        mark: str,
+        action: str,
+        response: object,
+        *,
+        ask: Ask,
+        step: Tell,
+        cancel: threading.Event | None = None,
+    ) -> None:
+        """Sign one of a pending decision's options. `mark` is that decision's."""
+        with self._steering(key) as survey:
+            prompts = Prompts(ask, step, cancel or threading.Event())
+            signer = Signer(self._signing_key(survey), prompts)
+            answers.answer(survey, key.run_id, mark, action, response, signer)
+
+    def pause(self, key: RunKey) -> None:
+        """A paused run's pending decision is the way to resume it."""
+        with self._steering(key) as survey:
+            answers.pause(survey, key.run_id)
+
+    def abort(self, key: RunKey, reason: str = "") -> None:
+        with self._steering(key) as survey:
+            answers.abort(survey, key.run_id, reason.strip(), self._name(survey))
+
+    def archive(self, key: RunKey) -> None:
+        with self._steering(key) as survey:
+            answers.archive(survey, key.run_id)
+
     def acknowledge_gap(self, key: RunKey, gap: Gap) -> None:
-        judged = self._open_request(key)
+        self._check_writable()
         if gap.severity != "review":
             why = (
                 "is proved, so the agent must mend it"
@@ -127,9 +159,11 @@ class Desk:
                 else "is a hint"
             )
             raise error("not_acknowledgeable", key.run_id, f"This gap {why}.")
-        if gap.id not in {each.id for each in judged.assessment.gaps}:
+        survey = self._survey(key)
+        survey.try_read()
+        if gap.id not in {each.id for each in survey.detail(key.run_id).gaps}:
             raise error("candidate_moved", key.run_id, "That gap has changed.", "Look again.")
-        Notes(judged.run_dir).acknowledge(gap.id)
+        self._notes(key).acknowledge(gap.id)
         self._touch(key)
 
     def offer(self, key: RunKey, seen: Candidate) -> Offer:
@@ -179,6 +213,29 @@ class Desk:
             raise error("already_merged", key.run_id, judged.assessment.blockers[0].message)
         return judged
 
+    def _open_run(self, key: RunKey) -> tuple[Survey, Outlook]:
+        self._check_writable()
+        survey = self._survey(key)
+        survey.try_read()
+        outlook = survey.look(key.run_id)
+        if (
+            outlook.assessment
+            and outlook.merged_as
+            and (outlook.course is None or outlook.course.ending)
+        ):
+            raise error("already_merged", key.run_id, outlook.assessment.blockers[0].message)
+        return survey, outlook
+
+    @contextlib.contextmanager
+    def _steering(self, key: RunKey) -> Iterator[Survey]:
+        self._check_writable()
+        survey = self._survey(key)
+        try:
+            survey.try_read()
+            yield survey
+        finally:
+            self._touch(key)
+
     def _check_writable(self) -> None:
         if self.read_only:
             raise error("read_only", "", "This deck is read-only.", "Start it without --read-only.")
@@ -201,9 +258,10 @@ class Desk:
         advice = "Start deck with --key FILE, or run `deck init` to have one remembered."
         raise error("no_key", "", "deck has no key to sign with.", advice)
 
-    def _name(self, judged: Judged) -> str | None:
-        key = self._key or remembered_key(judged.reading.project.workspace.common_dir)
-        rules = judged.reading.forge.policy.rules
+    def _name(self, survey: Survey) -> str | None:
+        if survey.reading is None:
+            return None
+        key, rules = self._key_for(survey), survey.reading.forge.policy.rules
         try:
             return rules.reviewer_with(public_half(key)) if key else None
         except DeckError:  # Sending back needs no key.

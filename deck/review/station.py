@@ -10,12 +10,12 @@ from collections.abc import Callable
 from pathlib import Path
 
 from deck.assess.jobs import job_for
+from deck.assess.moves import moving
 from deck.assess.strength import lock_strength
 from deck.assess.survey import Judged, Survey
 from deck.core.board import Alarm, Lock
 from deck.core.diagnostics import DeckError, Diagnostic
 from deck.core.gates import UNDER_WAY
-from deck.core.journal import Event
 from deck.core.runs import Summary
 from deck.store.source import Source
 from deck.verify import launch
@@ -23,7 +23,6 @@ from deck.verify.sandbox import find_sandbox
 
 _TICK_SECONDS = 1.0
 _POLL_SECONDS = 15.0  # for what gives no sign of change: another host, or another deck's notes
-_NO_POLICY = ("policy_missing", "policy_not_on_forge")
 
 
 class Station:
@@ -87,13 +86,14 @@ class Station:
         self._fault = None
         summaries = self.survey.source.summaries()
         present = {run_id: summaries[run_id] for run_id in touched if run_id in summaries}
-        plain = {i: each for i, each in present.items() if not each.is_request or each.view_only}
+        plain = {i: each for i, each in present.items() if not each.needs_check}
         self._publish(plain, touched - present.keys(), also=set(plain))
         requests = present.keys() - plain.keys()
         was_loading, moved = self.loading, self._read_forge(asked)
         for run_id, row in self.rows.items():
             # A verifier that dies changes no file.
-            if row.is_request and run_id in summaries and (moved or row.need == "gates"):
+            follows_forge = row.is_request or (row.needs_check and row.waiting_on is not None)
+            if run_id in summaries and ((moved and follows_forge) or row.need == "gates"):
                 requests.add(run_id)
         newest_first = sorted(requests, reverse=True)
         for start in range(0, len(newest_first), 20):
@@ -131,7 +131,7 @@ class Station:
         if self._assessed.get(row.run_id) != assessment:
             self._assessed[row.run_id] = assessment
             touched.add(row.run_id)
-        if row.need == "merged" and summary.state != "unconfirmed" and not self._read_only:
+        if row.need == "merged" and summary.waiting_on and not self._read_only:
             self._record_merge(row.run_id)
         return row
 
@@ -156,12 +156,8 @@ class Station:
 
     def _record_merge(self, run_id: str) -> None:
         """For other tools that read the run directory. deck itself never relies on it."""
-        run_dir = self.survey.source.run_dir(run_id)
-        with contextlib.suppress(DeckError):
-            if run_dir:
-                with run_dir.editing() as edit:
-                    if edit.run.state != "merged":
-                        edit.add(Event("state_changed", {"from": edit.run.state, "to": "merged"}))
+        with contextlib.suppress(DeckError), moving(self.survey, run_id):
+            pass
 
     def _publish(
         self,
@@ -174,11 +170,7 @@ class Station:
         differing = {run_id for run_id, row in rows.items() if self.rows.get(run_id) != row}
         if differing or gone:
             self.rows = {i: row for i, row in {**self.rows, **rows}.items() if i not in gone}
-        forge_problem = self.survey.problem
-        if forge_problem and forge_problem.code in _NO_POLICY:
-            # A workspace that is only watched needs no policy.
-            asks = any(row.is_request for row in self.rows.values())
-            forge_problem = forge_problem if asks or forge_problem.code != _NO_POLICY[0] else None
+        forge_problem = self.survey.problem_for(self.rows.values())
         problems = (*self.survey.source.problems(), *filter(None, (forge_problem, self._fault)))
         if differing or gone or also or force or problems != self.problems:
             self.problems = problems

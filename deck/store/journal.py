@@ -5,7 +5,7 @@ import fcntl
 import json
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -81,15 +81,18 @@ class RunDir:
             before = files.read(self.root, *self.parts, JOURNAL) or b""
             edit = Edit(self._parse(before).run, [])
             yield edit
-            if not edit.added:
-                return
-            # A writer that died mid-line must not take the next event with it.
-            fresh_line = b"" if before.endswith(b"\n") else b"\n"
-            data = fresh_line + b"".join(map(_line, edit.added))
-            self._write(held, data, len(before))
-            # The summary is only a cache, and readers notice one that lags.
+            data = b""
+            if edit.added:
+                # A writer that died mid-line must not take the next event with it.
+                fresh_line = b"" if before.endswith(b"\n") else b"\n"
+                data = fresh_line + b"".join(map(_line, edit.added))
+                self._write(held, data, len(before))
+            # The rest can be rebuilt from the journal, so a failure here loses nothing.
             with contextlib.suppress(DeckError):
-                self._summarise(edit.run, len(before) + len(data))
+                if edit.added or edit.rebuild:
+                    self._summarise(edit.run, len(before) + len(data))
+                if edit.rebuild:
+                    edit.rebuild()
 
     @contextlib.contextmanager
     def _locked(self) -> Iterator[int]:
@@ -165,6 +168,7 @@ class RunDir:
 class Edit:
     run: Run
     added: list[Event]
+    rebuild: Callable[[], None] | None = None  # called after the commit, still under the lock
 
     def add(self, *events: Event) -> None:
         for event in events:

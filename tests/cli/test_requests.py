@@ -27,7 +27,8 @@ def test_the_real_commands_print_the_promised_json(world):
     assert {name: row[name] for name in SUMMARY} == {name: shown[name] for name in SUMMARY}
     assert (row["runId"], row["task"], row["waitingOn"]) == (run, "Count to two", "human")
     assert [(g["name"], g["item"], g["status"]) for g in shown["gates"]] == [("test", None, "pass")]
-    assert [shown[name] for name in ("gaps", "decisions", "nextOptions", "riskFlags")] == [[]] * 4
+    assert [shown[name] for name in ("gaps", "decisions", "riskFlags")] == [[]] * 3
+    assert [option["action"] for option in shown["nextOptions"]] == ["abort"]
     promised = {
         "target": "main",
         "base": world.forge.tip(),

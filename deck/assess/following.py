@@ -1,0 +1,121 @@
+"""Follows one run through its procedure, with everything checked that can be."""
+
+import contextlib
+from dataclasses import dataclass, field, replace
+
+from deck.assess.definitions import governing, was_root
+from deck.assess.project import ForgeState, Project
+from deck.assess.witness import Checker
+from deck.core.diagnostics import DeckError
+from deck.core.gaps.results import Change, refuted, result_gaps, unchecked
+from deck.core.gates import UNDER_WAY, GateResult
+from deck.core.journal import Event, Run
+from deck.core.merging import Gap
+from deck.core.policy import Gate, Policy
+from deck.core.procedures.course import Course, Result
+from deck.core.procedures.machine import advance, replay
+from deck.core.standing import Standing
+from deck.store.journal import RunDir
+from deck.verify.keys import own_key
+
+# Such a gate has no result of this round yet.
+UNSETTLED = (*UNDER_WAY, "missing", "stale", "reported", "unreadable")
+
+
+@dataclass
+class Followed:
+    course: Course
+    witness: Checker
+    project: Project
+    forge: ForgeState | None
+    started_under: Policy | None
+    # Moves that follow from the evidence or the forge, which the next writer records.
+    unrecorded: list[Event] = field(default_factory=list)
+
+    @property
+    def policy(self) -> Policy | None:
+        """The gates that the run started with, and its own commands, under today's trust."""
+        if self.forge is None or self.started_under is None:
+            return None
+        own = {name: Gate(run=command) for name, command in self.course.commands.items()}
+        kept = {"gates": {**own, **self.started_under.gates}, "setup": self.started_under.setup}
+        return self.forge.policy.model_copy(update=kept)
+
+    def result_on(self, gate: str, tree: str) -> GateResult:
+        policy = self.policy
+        if policy is None or gate not in policy.gates:
+            return GateResult(gate, "missing", reason="The policy has no such gate.")
+        return Standing(policy, self.witness.findings(tree), own_key()).result(gate, tree)
+
+    def gates(self) -> tuple[GateResult, ...]:
+        """Of the latest round."""
+        course, found = self.course, []
+        for name in course.round.gates if course.round else ():
+            assert course.round
+            gate = self.result_on(name, course.round.tree)
+            if gate.status != "pass" and (name, course.round.tree) in course.skipped:
+                reason = "A reviewer let the run go on without it. That allows no merge."
+                gate = replace(gate, status="skipped", reason=reason)
+            elif gate.evidence and gate.evidence == course.round.outdated.get(name):
+                gate = GateResult(name, "missing", reason="Its retry has not run.")
+            found.append(gate)
+        return tuple(found)
+
+    def settle(self, at: float | None = None) -> list[Event]:
+        """Make the move, if any, that needs nobody's decision."""
+        event = None
+        if self.course.phase == "gates" and not self.course.paused:
+            gates = self.gates()
+            if not any(gate.status in UNSETTLED for gate in gates):
+                event = Event("gates_settled", {"results": {g.name: g.status for g in gates}}, at)
+        elif self.course.phase == "merge" and self.witness.landed() and not self.course.paused:
+            event = Event("landed", {}, at)
+        return [event] if event and advance(self.course, event, self.witness) else []
+
+    def gaps(self) -> tuple[Gap, ...]:
+        course, policy = self.course, self.policy
+        if (result := course.result) is None:
+            return ()
+        gaps: list[Gap] = []
+        with contextlib.suppress(DeckError):  # Its commit may be gone.
+            gaps += self.held_against(result)
+        known = {name: gate.run for name, gate in policy.gates.items()} if policy else {}
+        if course.round and course.round.head == result.head:
+            gaps += refuted(result, [(g, known[g.name]) for g in self.gates() if g.name in known])
+        return (*gaps, *unchecked(result, known))
+
+    def held_against(self, result: Result) -> list[Gap]:
+        """Raises DeckError."""
+        if not (result.head and result.head.isalnum()):
+            return []
+        return list(result_gaps(result, self._change(result), self.course.commands.values()))
+
+    def _change(self, result: Result) -> Change:
+        mirror, head, start = self.project.mirror, result.head or "", self.course.base
+        mirror.fetch(self.project.local, [head])
+
+        def since(commit: str | None) -> frozenset[str]:
+            options = ("-r", "-z", "--name-only", "--no-renames", "--merge-base")
+            if not (commit and commit.isalnum()):
+                return frozenset()
+            found = mirror.git.attempt("diff-tree", *options, commit, head, "--")
+            return frozenset(filter(None, found.text.split("\0")))
+
+        on_root = self.forge and result.root and was_root(mirror, self.forge, result.root)
+        recent = since(start)
+        whole = (since(result.root) if on_root else None) or recent
+        # Work that was committed before the run started is the run's only if there is no other.
+        return Change(whole, (whole & recent) or whole)
+
+
+def follow(
+    project: Project, forge: ForgeState | None, run_dir: RunDir, run: Run, *, merged: bool
+) -> Followed | None:
+    """None for a run that follows no procedure."""
+    if (found := governing(run, project.mirror, forge)) is None:
+        return None
+    witness = Checker(run_dir, forge, merged=merged)
+    course = replay(run.run_id, found.definitions, run.events, witness)
+    followed = Followed(course, witness, project, forge, found.policy)
+    followed.unrecorded += followed.settle(run.updated_at)
+    return followed

@@ -1,0 +1,4 @@
+version: 1
+mode: contributor
+description: Brings a finished branch to a reviewer.
+procedures: [merge-request]

@@ -1,0 +1,36 @@
+"""Keeps a reply small enough for a model's context."""
+
+import json
+from typing import Any
+
+_LIMITS = ((16_000, 100), (8_000, 50), (3_000, 30), (1_000, 15), (300, 8), (100, 4), (40, 1))
+
+
+def bounded(value: Any, budget: int) -> Any:
+    """`value`, with its long texts and lists cut until its JSON fits."""
+    if len(json.dumps(value)) <= budget:
+        return value
+    for characters, items in _LIMITS:
+        if len(json.dumps(cut := _cut(value, characters, items, 12))) <= budget:
+            return cut
+    return type(value)()
+
+
+def _cut(value: Any, characters: int, items: int, depth: int) -> Any:
+    if isinstance(value, str) and len(value) > characters:
+        return f"{value[:characters]}… [{len(value) - characters} more characters]"
+    if not isinstance(value, dict | list | tuple):
+        return value
+    if not depth:
+        return "…"
+    if isinstance(value, dict):
+        first = list(value.items())[: max(items, 30)]
+        kept = {name[:200]: _cut(each, characters, items, depth - 1) for name, each in first}
+        return (
+            kept if len(first) == len(value) else {**kept, "…": f"{len(value) - len(first)} more"}
+        )
+    listed = [_cut(each, characters, items, depth - 1) for each in value[:items]]
+    # A list of records keeps its shape, so it gets no marker.
+    if len(value) > items and isinstance(value[0], dict):
+        return listed
+    return listed if len(value) <= items else [*listed, f"… [{len(value) - items} more]"]

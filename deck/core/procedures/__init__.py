@@ -1,0 +1,1 @@
+"""Procedures and personas, and the one machine that runs them."""

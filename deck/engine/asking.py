@@ -1,0 +1,75 @@
+"""A procedure's merge step: record the request, and start the gates on the merged tree."""
+
+import contextlib
+from collections.abc import Mapping
+
+from deck.assess.jobs import job_for
+from deck.assess.moves import Moves
+from deck.assess.survey import Reading
+from deck.core.diagnostics import DeckError, error, unknown_name
+from deck.core.digests import digest
+from deck.core.journal import Event, Request
+from deck.core.merging import Candidate
+from deck.engine.workbench import Workbench
+from deck.git.remote import HEADS
+from deck.store import files
+from deck.verify import launch
+
+CLAIMABLE = ("pass", "fail")
+_OPEN_REQUESTS = ("deck", "requests")  # below the git common dir: branch and target -> run id
+
+
+def ask(
+    bench: Workbench, moves: Moves, branch: object, into: object, title: str | None = None
+) -> None:
+    """Raises DeckError before anything is added."""
+    reading, candidate = candidate_for(bench, branch, into)
+    job = job_for(bench.project, reading.forge, moves.run_dir, candidate, allow_unsandboxed=True)
+    if job:
+        launch.start(job)
+    what = {name: getattr(candidate, name) for name in ("branch", "target", "head", "base")}
+    changed = bench.files_changed(candidate.head or "")
+    moves.add(Event("merge_requested", {**what, "title": title, "files": changed}))
+    with contextlib.suppress(DeckError):  # Without it, asking again starts a second run.
+        name_run(bench, candidate, moves.run_dir.run_id)
+
+
+def candidate_for(bench: Workbench, branch: object, into: object) -> tuple[Reading, Candidate]:
+    """Raises DeckError."""
+    reading = bench.survey.reading or bench.survey.read()
+    forge = reading.forge
+    if forge.policy_problem:
+        raise DeckError(forge.policy_problem)
+    name = bench.branch_named(branch)
+    target = str(into or forge.root).removeprefix(HEADS)
+    if target not in forge.policy.protected:
+        known = forge.policy.protected
+        raise DeckError(
+            unknown_name("target_not_protected", "into", "protected branch", target, known)
+        )
+    if forge.listing.tip(target) is None:
+        advice = "Create it at an approved commit first."
+        raise error("target_missing", forge.address, f"The forge has no branch {target}.", advice)
+    request = Request(name, target, reading.branches.tip(name), 1)
+    return reading, bench.project.candidate(forge, reading.branches, request)
+
+
+def claim_events(reading: Reading, candidate: Candidate, claims: Mapping[str, str]) -> list[Event]:
+    """Raises DeckError."""
+    gates = reading.forge.policy.gates
+    for gate, status in claims.items():
+        if gate not in gates:
+            raise DeckError(unknown_name("unknown_gate", "claim", "gate", gate, gates))
+        if status not in CLAIMABLE:
+            raise DeckError(unknown_name("bad_value", "claim", "result", status, CLAIMABLE))
+    on = {"head": candidate.head, "tree": candidate.tree}
+    return [Event("claimed", {"gate": g, "status": status, **on}) for g, status in claims.items()]
+
+
+def slot_of(candidate: Candidate) -> tuple[str, ...]:
+    """The file that names the latest run for a branch and target."""
+    return (*_OPEN_REQUESTS, digest([candidate.branch, candidate.target])[:32])
+
+
+def name_run(bench: Workbench, candidate: Candidate, run_id: str) -> None:
+    files.replace(bench.workspace.common_dir, *slot_of(candidate), data=run_id.encode())

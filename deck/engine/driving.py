@@ -1,0 +1,84 @@
+"""Does what a run's procedure has made due: starts gates, and asks for merges."""
+
+from deck.assess.moves import Moves
+from deck.core.diagnostics import DeckError, Diagnostic, error
+from deck.core.gates import UNDER_WAY
+from deck.core.journal import Event
+from deck.engine.asking import ask
+from deck.engine.workbench import Workbench
+from deck.verify import launch
+from deck.verify.job import Job, Task
+from deck.verify.sandbox import find_sandbox
+
+_MAX_MOVES = 20  # in one call, should a procedure loop through gates that have all run
+
+
+def drive(bench: Workbench, moves: Moves) -> Diagnostic | None:
+    """Go on until somebody must act. Gives what stands in the way, if anything does."""
+    course = moves.course
+    try:
+        for _ in range(_MAX_MOVES):
+            if course.paused:
+                break
+            if course.phase == "gates_due":
+                _start_round(bench, moves)
+            elif course.phase == "merge_due":
+                ask(bench, moves, course.params.get("branch"), course.params.get("into"))
+            elif not moves.settle():
+                if course.phase == "gates":
+                    _resume_round(bench, moves)
+                break
+    except DeckError as cause:
+        return cause.diagnostic
+    return None
+
+
+def _start_round(bench: Workbench, moves: Moves) -> None:
+    course, followed = moves.course, moves.followed
+    head = bench.head_of(course.params.get("branch"))
+    tree = bench.project.mirror.tree_of(head)
+    # A caller's own command never runs without a sandbox.
+    sandbox = bool(course.commands_here) and find_sandbox() is not None
+    names = (*course.gates_here, *(course.commands_here if sandbox else ()))
+    done = course.results if course.round and course.round.tree == tree else {}
+    wanted = [n for n in names if done.get(n) != "pass" and (n, tree) not in course.skipped]
+    reusable = ("pass",) if course.retrying else ("pass", "fail")
+    earlier = [followed.result_on(name, tree) for name in wanted]
+    outdated = {g.name: g.evidence for g in earlier if g.evidence and g.status not in reusable}
+    _launch(bench, moves, tree, wanted, again=bool(outdated))
+    fields = {"head": head, "tree": tree, "sandbox": sandbox, "outdated": outdated}
+    moves.add(Event("gates_started", {**fields, "files": bench.files_changed(head)}))
+
+
+def _resume_round(bench: Workbench, moves: Moves) -> None:
+    """Results can be absent: evidence was deleted, or it is from a verifier that is not trusted."""
+    gates, current = moves.followed.gates(), moves.course.round
+    if current and not any(gate.status in UNDER_WAY for gate in gates):
+        wanted = [
+            g.name for g in gates if g.status in ("missing", "stale", "reported", "unreadable")
+        ]
+        bench.project.mirror.fetch(bench.project.local, [current.head])
+        _launch(bench, moves, current.tree, wanted, again=True)
+
+
+def _launch(bench: Workbench, moves: Moves, tree: str, gates: list[str], *, again: bool) -> None:
+    if not gates:
+        return
+    followed = moves.followed
+    forge, policy = followed.forge, followed.policy
+    if forge is None or policy is None:
+        message = "The gates cannot run, since the forge's policy cannot be read."
+        raise error("policy_missing", moves.run_dir.run_id, message, "Run `deck doctor`.")
+    job = Job(
+        run_dir=moves.run_dir,
+        workspace=bench.workspace,
+        forge=forge.address,
+        mirror=bench.project.mirror.path,
+        policy=policy,
+        base=forge.policy_commit,
+        tasks=(Task(tree, tuple(gates)),),
+        allow_unsandboxed=not moves.course.commands.keys() & set(gates),
+        again=again,
+    )
+    launch.start(job)
+    followed.witness.findings(tree, fresh=True)

@@ -1,0 +1,190 @@
+"""Everything that an agent can do. Each method gives JSON, or raises DeckError to refuse."""
+
+import contextlib
+import os
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from deck.assess.moves import moving
+from deck.core.diagnostics import DeckError, error
+from deck.core.procedures import responses
+from deck.core.procedures.catalog import Catalog
+from deck.core.procedures.course import strings
+from deck.core.shapes import Json
+from deck.engine import library
+from deck.engine.deciding import Choice, decide
+from deck.engine.driving import drive
+from deck.engine.memory import Memory
+from deck.engine.request import request_merge
+from deck.engine.starting import Order, first_event, new_run_dir
+from deck.engine.status import status_json
+from deck.engine.workbench import Workbench
+from deck.store.definitions import builtins
+from deck.store.journal import JOURNAL, RunDir
+from deck.store.workspace import RUNS, Workspace, workspace_at
+from deck.verify.progress import is_running
+
+_MAX_KEPT = 256
+
+
+@dataclass(frozen=True)
+class _Kept:
+    stamp: object
+    reply: Json
+    verifying: str | None  # a tree; a verifier that dies changes no file
+
+
+class Engine:
+    """Holds nothing that a run needs: any process can take up any run from its id."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self.bench = Workbench(workspace)
+        self._memory = Memory(workspace)
+        self._kept: dict[str, _Kept] = {}
+        self._status_reads: Counter[str] = Counter()
+
+    def catalog(self) -> Catalog:
+        self.bench.refresh()
+        return self.bench.catalog(builtins())
+
+    def start_run(
+        self,
+        mode: str,
+        procedure: str,
+        repo: str,
+        task: str | None = None,
+        params: Mapping[str, Any] | None = None,
+        *,
+        agent: str | None = None,
+    ) -> Json:
+        bench, params = self.bench, params or {}
+        responses.check_size([repo, task, params], "params")
+        self._check_repo(repo)
+        bench.refresh(force=True)
+        paths = set(strings(params.get("paths")))
+        with contextlib.suppress(DeckError):
+            paths.update(bench.files_changed(bench.head_of(params.get("branch"))))
+        related = self._memory.related(procedure, task or "", params.get("branch"), paths)
+        name = bench.workspace.name if repo in ("", ".") else repo
+        order = Order(mode, procedure, name, task, params, agent, related)
+        run_dir = new_run_dir(bench)
+        run_dir.start(first_event(bench, self.catalog(), order, run_dir.run_id))
+        return self._status(run_dir.run_id)
+
+    def get_status(self, run_id: str) -> Json:
+        reply = self.known_status(run_id)
+        if reply is None:
+            reply = self._status(run_id)
+            self._status_reads[run_id] += 1
+        return reply
+
+    def known_status(self, run_id: str) -> Json | None:
+        """The last status, if nothing has changed since. This costs a few stat calls."""
+        kept = self._kept.get(run_id)
+        if kept is None or kept.stamp != self._stamp(run_id):
+            return None
+        if kept.verifying and not is_running(self._run_dir(run_id), kept.verifying):
+            return None
+        self._status_reads[run_id] += 1
+        return kept.reply
+
+    def submit_decision(self, run_id: str, choice: Choice) -> Json:
+        decide(self.bench, run_id, choice, self._status_reads.pop(run_id, 0))
+        return self._status(run_id)
+
+    def request_merge(
+        self,
+        branch: str,
+        into: str | None = None,
+        title: str | None = None,
+        claims: Mapping[str, str] | None = None,
+        *,
+        agent: str | None = None,
+    ) -> Json:
+        responses.check_size([branch, into, title, claims], "title")
+        asked = request_merge(
+            self.bench, branch, into=into, title=title, claims=claims, agent=agent
+        )
+        return self._status(asked.run_dir.run_id)
+
+    def list_procedures(self, mode: str | None = None) -> Json:
+        return library.procedures_json(self.bench, self.catalog(), mode)
+
+    def list_runs(
+        self,
+        *,
+        text: str = "",
+        file: str = "",
+        procedure: str = "",
+        state: str | None = None,
+        offset: int = 0,
+        limit: int = 10,
+    ) -> Json:
+        self.bench.refresh()
+        found = self._memory.search(text, file, procedure)
+        return library.runs_json(self.bench, found, state, offset, limit)
+
+    def list_artifacts(
+        self,
+        run_id: str,
+        kind: str | None = None,
+        path: str | None = None,
+        *,
+        latest_only: bool = False,
+        inline: bool = False,
+    ) -> Json:
+        self._status(run_id)  # Rebuilds any receipt that a crash left behind.
+        detail = self.bench.survey.source.detail(run_id)
+        return library.artifacts_json(detail, kind, path, latest_only=latest_only, inline=inline)
+
+    def _status(self, run_id: str) -> Json:
+        bench, survey = self.bench, self.bench.survey
+        account = survey.source.detail(run_id)
+        if account.summary.view_only or not account.summary.needs_check:
+            return status_json(bench, account, None, None)
+        bench.refresh()
+        try:
+            with moving(survey, run_id) as moves:
+                problem = drive(bench, moves)
+        except DeckError as cause:  # A run that cannot be written can still be read.
+            problem = cause.diagnostic
+        stamp = self._stamp(run_id)
+        bench.refresh()
+        outlook = survey.look(run_id)
+        detail = outlook.detail(survey.source.detail(run_id))
+        reply = status_json(bench, detail, outlook, problem)
+        course, tree = outlook.course, None
+        if detail.summary.waiting_on == "gates":
+            merged_tree = detail.merge.candidate.tree if detail.merge and outlook.at_merge else None
+            tree = merged_tree or (course.round.tree if course and course.round else None)
+        due = course and (
+            course.phase.endswith("_due") or (outlook.followed and outlook.followed.unrecorded)
+        )
+        if len(self._kept) >= _MAX_KEPT:
+            self._kept.clear()
+        self._kept[run_id] = _Kept(None if due or problem else stamp, reply, tree)
+        return reply
+
+    def _stamp(self, run_id: str) -> object:
+        folder = os.path.join(self.bench.workspace.common_dir, *RUNS, run_id)
+        try:
+            journal, evidence = os.lstat(f"{folder}/{JOURNAL}"), os.lstat(f"{folder}/evidence")
+        except OSError:
+            return object()
+        run = (journal.st_size, journal.st_ctime_ns, evidence.st_ctime_ns)
+        return run, self.bench.stamp(), self.bench.head_stamp()
+
+    def _run_dir(self, run_id: str) -> RunDir:
+        return RunDir(self.bench.workspace.common_dir, (*RUNS, run_id))
+
+    def _check_repo(self, repo: str) -> None:
+        """`repo` is a label. But the path of another repository is a mistake."""
+        own = self.bench.workspace
+        with contextlib.suppress(OSError, ValueError):
+            other = workspace_at(Path(repo)) if os.path.isabs(repo) else None
+            if other and other.common_dir != own.common_dir:
+                message = f"This server works on {own.root}, and that is another repository."
+                raise error("wrong_repo", "repo", message, "Start `deck mcp` there.")

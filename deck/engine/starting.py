@@ -1,0 +1,130 @@
+"""Starts a run of any procedure."""
+
+import contextlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from deck.core.diagnostics import DeckError, Diagnostic, error, unknown_name
+from deck.core.journal import Event
+from deck.core.policy import Policy
+from deck.core.procedures import responses
+from deck.core.procedures.catalog import Catalog
+from deck.core.procedures.envelope import read_packet
+from deck.core.procedures.lint import faults_of
+from deck.core.procedures.model import MERGE_ACTION, Procedure
+from deck.core.text import listed
+from deck.engine.workbench import Workbench
+from deck.lock.rules import POLICY_PATH
+from deck.store.journal import RunDir
+from deck.store.workspace import RUNS
+
+
+@dataclass(frozen=True)
+class Order:
+    mode: str
+    procedure: str
+    repo: str
+    task: str | None = None
+    params: Mapping[str, Any] = field(default_factory=dict)
+    agent: str | None = None  # the client's own name for itself
+    related: Sequence[str] = ()  # earlier runs
+
+
+def new_run_dir(bench: Workbench) -> RunDir:
+    from ulid import ULID
+
+    return RunDir(bench.workspace.common_dir, (*RUNS, str(ULID())))
+
+
+def first_event(bench: Workbench, catalog: Catalog, order: Order, run_id: str) -> Event:
+    """Holds the definitions, so that the run keeps them. Raises DeckError."""
+    forge = bench.forge()
+    policy = forge.policy if forge else None
+    procedure = _allowed(catalog, order, policy)
+    params = checked_params(bench, procedure, order.params)
+    modes = dict.fromkeys([order.mode, *filter(None, (s.mode for s in procedure.states.values()))])
+    base = None
+    with contextlib.suppress(DeckError):  # The branch may be one that the run will make.
+        base = bench.head_of(None)
+        base = bench.head_of(params.get("branch"))
+    fields = {
+        "runId": run_id,
+        "mode": order.mode,
+        "procedure": order.procedure,
+        "repo": order.repo,
+        "task": order.task,
+        "params": params,
+        "agent": order.agent,
+        "related": list(order.related),
+        "base": base,
+        "policy": forge.policy_commit if forge else None,
+        "gates": list(policy.gates) if policy else [],
+        "definitions": {
+            "procedures": [catalog.procedures[order.procedure].document.value],
+            "personas": [catalog.personas[mode].document.value for mode in modes],
+        },
+    }
+    return Event("run_started", fields)
+
+
+def checked_params(
+    bench: Workbench, procedure: Procedure, given: Mapping[str, Any]
+) -> dict[str, Any]:
+    """One that is missing is asked for later. One that is wrong is refused now."""
+    schemas = {name: param.value_schema for name, param in procedure.params.items()}
+    params = {name: value for name, value in given.items() if value is not None}
+    responses.check_size(params, "params")
+    if "packet" in params and "packet" not in schemas:
+        params = {**read_packet(params.pop("packet"), schemas), **params}
+    for name in schemas.keys() & params.keys():
+        responses.check(schemas[name], params[name], "invalid_param", f"params.{name}")
+        if schemas[name].get("format") == "branch":
+            params[name] = bench.branch_named(params[name], f"params.{name}")
+    return params
+
+
+def unavailable(
+    catalog: Catalog, procedure: Procedure, policy: Policy | None, mode: str | None = None
+) -> Diagnostic | None:
+    """Why it cannot run under this policy, with the fix."""
+    absent = [
+        g for g in catalog.gates_named(procedure, mode) if not policy or g not in policy.gates
+    ]
+    if absent:
+        message = f"{procedure.id} needs a gate that the policy does not have: {listed(absent)}."
+        advice = f"Add it under `gates` in {POLICY_PATH}, on the forge's root branch."
+        return Diagnostic("procedure_unavailable", procedure.id, message, advice)
+    if policy is None and any(state.merge or state.human for state in procedure.states.values()):
+        message = f"{procedure.id} needs a reviewer, and the forge has no policy to name one."
+        advice = f"Run `deck init`, and commit {POLICY_PATH} to the root branch."
+        return Diagnostic("procedure_unavailable", procedure.id, message, advice)
+    return None
+
+
+def _allowed(catalog: Catalog, order: Order, policy: Policy | None) -> Procedure:
+    mode, name = order.mode[:100], order.procedure[:100]
+    if name not in catalog.procedures:
+        unknown = unknown_name(
+            "unknown_procedure", "procedure", "procedure", name, catalog.procedures
+        )
+        raise DeckError(unknown, *catalog.problems)
+    if mode not in catalog.personas:
+        unknown = unknown_name("unknown_mode", "mode", "mode", mode, catalog.personas)
+        raise DeckError(unknown, *catalog.problems)
+    defined, modes = catalog.procedures[name], catalog.modes_for(name)
+    if mode not in modes:
+        message, advice = f"{mode} may not run {name}.", f"Start it as: {listed(modes)}."
+        found = Diagnostic(
+            "procedure_not_allowed", "mode", message, advice, actual=mode, candidates=tuple(modes)
+        )
+        raise DeckError(found)
+    if faults := [each for each in faults_of(defined, catalog) if each.severity == "error"]:
+        raise DeckError(*faults)
+    for state in defined.model.states.values():
+        if state.merge and MERGE_ACTION in catalog.personas[state.mode or mode].model.forbidden:
+            message = f"{name} asks for a merge, which {state.mode or mode} is forbidden to do."
+            raise error("procedure_not_allowed", "mode", message, "Use another mode.")
+    if problem := unavailable(catalog, defined.model, policy, mode):
+        raise DeckError(problem)
+    return defined.model
