@@ -55,4 +55,4 @@ class Agent:
         run_dir = RunDir(self.stage.workspace / ".git", (*RUNS, self._run_id))
         while not run_dir.read().run.feedback:
             time.sleep(_POLL_SECONDS)
-        time.sleep(2)  # Long enough for the reviewer to see the run change hands.
+        time.sleep(1)  # Long enough for the reviewer to see the run change hands.
