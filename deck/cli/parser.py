@@ -74,6 +74,7 @@ def parse(argv: list[str]) -> argparse.Namespace:
 
     command("audit", "check every commit on the protected branches since the anchor", json=True)
     command("doctor", "check the set-up, and say how strong the lock is", json=True)
+    command("mcp", "serve agents over MCP, on standard input and output")
 
     if argv and argv[0] in summaries:
         return parser.parse_args(argv)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from itertools import islice
+from typing import Literal
 
 from deck.core.bounds import bounded
 from deck.core.diagnostics import DeckError
@@ -16,10 +17,11 @@ from deck.engine.starting import unavailable
 from deck.engine.workbench import Workbench
 from deck.store import files
 
-ARTIFACT_TYPES = ("plan", "decision", "failure", "gate", "report", "log")
+ArtifactType = Literal["plan", "decision", "failure", "gate", "report", "log"]
 _BUDGET = 36_000
 _INLINE_BYTES = 16_000
 _MAX_ARTIFACTS = 100
+_MAX_RUNS = 100
 
 
 def procedures_json(bench: Workbench, catalog: Catalog, mode: str | None) -> Json:
@@ -70,6 +72,7 @@ def runs_json(
             if state in (None, detail.summary.state):
                 yield bounded(_row(detail, trace), 1_500) or {"runId": trace.run_id}
 
+    limit = min(limit, _MAX_RUNS)
     if state is None:
         found, skip = islice(found, offset, None), 0
     else:

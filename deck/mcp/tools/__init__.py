@@ -1,0 +1,12 @@
+"""Every tool that the server offers. A family is one module with its own `TOOLS`."""
+
+from typing import Any
+
+from deck.mcp.tool import Tool
+from deck.mcp.tools import library, merges, runs
+
+TOOLS: tuple[Tool[Any], ...] = (
+    *runs.TOOLS,
+    *merges.TOOLS,
+    *library.TOOLS,
+)

@@ -1,0 +1,39 @@
+"""Asking for a merge. No tool can make one."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from deck.core.shapes import Json
+from deck.mcp.tool import OR_JSON_TEXT, Arguments, Caller, Name, Tool
+
+
+class RequestMerge(Arguments):
+    branch: Name = Field(description="The local branch that holds your commits.")
+    into: Name | None = Field(None, description="A protected branch. Default: the root branch.")
+    title: str | None = Field(None, description="One line. Default: the last commit's subject.")
+    claims: Annotated[dict[str, str] | None, OR_JSON_TEXT] = Field(
+        None, description='Gates that you ran yourself, as {"test": "pass"} or "fail".'
+    )
+
+
+def _request(caller: Caller, given: RequestMerge) -> Json:
+    return caller.engine.request_merge(
+        given.branch, given.into, given.title, given.claims, agent=caller.agent
+    )
+
+
+TOOLS = (
+    Tool(
+        "request_merge",
+        "Ask a reviewer to merge a branch",
+        "The only way into a protected branch such as main. Commit on a branch of your own, then "
+        "call this. deck runs the gates on the merged tree, and a reviewer reads the diff and "
+        "signs. Gives the run's status at once; follow it with get_status. After a failed gate "
+        "or feedback, commit the fix and call this again: the same run goes on. Claim only what "
+        "you ran, since deck shows the reviewer each claim beside its own result.",
+        RequestMerge,
+        _request,
+        idempotent=True,
+    ),
+)
