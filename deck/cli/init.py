@@ -1,4 +1,4 @@
-"""`deck init [--reviewer EMAIL --key FILE] [--no-trial]`"""
+"""`deck init [--reviewer EMAIL --key FILE] [--no-trial] [--register CLIENT] [--agents-md]`"""
 
 import argparse
 import os
@@ -40,6 +40,8 @@ class _Terminal:
 def run(args: argparse.Namespace) -> int:
     scripted = args.reviewer is not None and args.key is not None
     terminal = _Terminal(interactive=not scripted and os.isatty(0) and os.isatty(1))
-    options = Options(args.reviewer, args.key, trial=not args.no_trial)
+    options = Options(
+        args.reviewer, args.key, not args.no_trial, tuple(args.register), args.agents_md
+    )
     initialise(require_workspace(Path.cwd()), options, terminal)
     return 0

@@ -44,6 +44,14 @@ def parse(argv: list[str]) -> argparse.Namespace:
     init.add_argument("--reviewer", metavar="EMAIL", help="the first reviewer")
     init.add_argument("--key", metavar="FILE", help="their SSH key, or its public half")
     init.add_argument("--no-trial", action="store_true", help="do not try the gates on the base")
+    init.add_argument(
+        "--register",
+        metavar="CLIENT",
+        action="append",
+        default=[],
+        help="add the MCP server to the project's file for claude, vscode or codex",
+    )
+    init.add_argument("--agents-md", action="store_true", help="add deck's block to AGENTS.md")
 
     protect = command("protect", "install the hook that refuses unsigned updates")
     protect.add_argument("repo", metavar="BARE_REPO")

@@ -101,7 +101,9 @@ def open_content(content: Content) -> BinaryIO:
         raise explain(cause, content.root.joinpath(*content.parts)) from None
 
 
-def replace(root: Path, *parts: str, data: bytes, durable: bool = True) -> None:
+def replace(
+    root: Path, *parts: str, data: bytes, durable: bool = True, mode: int | None = None
+) -> None:
     """Write a whole file, so that a reader sees all of the old or all of the new."""
     draft = f".{os.urandom(8).hex()}.tmp"
     try:
@@ -110,6 +112,8 @@ def replace(root: Path, *parts: str, data: bytes, durable: bool = True) -> None:
             try:
                 made = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666, dir_fd=parent)
                 with open(made, "wb") as file:
+                    if mode is not None:
+                        os.fchmod(made, mode)
                     file.write(data)
                     file.flush()
                     if durable:

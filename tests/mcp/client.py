@@ -8,7 +8,6 @@ with connected(world) as agent:
 import contextlib
 import json
 import os
-import sys
 from dataclasses import dataclass
 
 from anyio.from_thread import BlockingPortal, start_blocking_portal
@@ -67,7 +66,7 @@ def connected(world, *, handshake="auto", cwd=None, env=None, command=(*DECK, "m
         env={**os.environ, **(env or {})},
     )
     client = Client(
-        stdio_client(server, errlog=sys.stderr),
+        stdio_client(server, errlog=None),
         mode=handshake,
         client_info=Implementation(name=CLIENT_NAME, version="1"),
         read_timeout_seconds=120,

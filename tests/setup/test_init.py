@@ -12,6 +12,7 @@ from tests.verify.conftest import sandboxed, unsandboxed  # noqa: F401
 from tests.world import DECK, REVIEWER, Key, World, needs
 
 POLICY = ".deck/policy.yaml"
+OFFERS = {"in .mcp.json?": "y", ".vscode/mcp.json?": "", "config.toml?": "", "AGENTS.md?": ""}
 
 
 @pytest.fixture
@@ -193,11 +194,13 @@ def test_in_a_terminal_it_makes_a_dedicated_key_with_a_passphrase(project, home)
     dialogue = {"[Y/n]": "", "for no passphrase": "open sesame", "again": "open sesame"}
 
     with PtyProcess([*DECK, "init"], cols=300, cwd=world.workspace.path) as terminal:
-        for question, answer in {**dialogue, f"[{REVIEWER}]": ""}.items():
+        for question, answer in {**dialogue, f"[{REVIEWER}]": "", **OFFERS}.items():
             terminal.wait_for(question, 60)
             terminal.send(answer + ENTER)
         assert terminal.wait_exit(60) == 0
 
+    made = world.workspace.git("status", "--short").split()[1::2]
+    assert made == [".deck/", ".mcp.json", "AGENTS.md"]
     assert b"sesame" not in terminal.raw
     assert key_of(world) == home / ".ssh/deck_ed25519"
     assert has_passphrase(key_of(world))

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+from deck.core.diagnostics import DeckError
+from deck.setup.init.agents import clients_asked, tell_agents
 from deck.setup.init.base import find_base
 from deck.setup.init.context import Context, Options, Talk
 from deck.setup.init.policy import settle_policy
@@ -16,12 +18,18 @@ STEPS: tuple[Callable[[Context], None], ...] = (
     choose_reviewer,
     settle_policy,
     try_gates,
+    tell_agents,
     list_remaining,
 )
 
 
 def initialise(workspace: Workspace, options: Options, talk: Talk) -> None:
     """Raises DeckError."""
+    for_agents = clients_asked(options) and options.reviewer is None and options.key is None
     context = Context(workspace, options, talk, find_base(workspace))
-    for step in STEPS:
+    # Registering needs no key, so it must not stop to ask for one.
+    alone = for_agents and (context.base.policy is not None or not talk.interactive)
+    for step in (tell_agents,) if alone else STEPS:
         step(context)
+    if context.failed:
+        raise DeckError(*context.failed)

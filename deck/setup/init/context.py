@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from deck.core.diagnostics import Diagnostic
 from deck.core.policy import Policy
 from deck.setup.init.base import Base
 from deck.store.workspace import Workspace
@@ -26,6 +27,8 @@ class Options:
     reviewer: str | None = None
     key: str | None = None
     trial: bool = True
+    register: tuple[str, ...] = ()  # clients, as typed
+    agents_md: bool = False
 
 
 @dataclass
@@ -39,3 +42,4 @@ class Context:
     draft: Policy | None = None  # a policy that the forge has yet to get
     # What to do before all else: a sentence, then any lines to copy.
     first: list[tuple[str, ...]] = field(default_factory=list)
+    failed: list[Diagnostic] = field(default_factory=list)  # asked for, and not done
