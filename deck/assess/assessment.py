@@ -2,31 +2,24 @@
 
 import contextlib
 import re
-from dataclasses import replace
-from functools import lru_cache
 
 from deck.assess.anchors import policy_at
+from deck.assess.inspection import Inspection, inspect
 from deck.assess.notes import Seen
 from deck.assess.project import ForgeState, Project
 from deck.assess.verdicts import Entry
+from deck.assess.weighing import Scales, Weighed
 from deck.core.blockers import MergeFacts, merge_blockers
-from deck.core.changes import FileChange
 from deck.core.describe import STOPPED_STATES
 from deck.core.diagnostics import DeckError, Diagnostic
 from deck.core.digests import digest
-from deck.core.gaps.claims import contradicted, current_claims, rewritten_journal
-from deck.core.gates import GateResult
 from deck.core.journal import Request
-from deck.core.merging import Assessment, Blocker, Candidate, Gap
+from deck.core.merging import Assessment, Blocker, Candidate
 from deck.core.policy import Policy
-from deck.core.standing import Standing
-from deck.git.diff import list_changes
 from deck.git.mirror import Mirror
 from deck.git.remote import Listing
 from deck.lock.rules import POLICY_PATH
 from deck.store.journal import RunDir
-from deck.verify.findings import read_findings
-from deck.verify.keys import own_key
 
 
 def run_trailer(run_id: str) -> str:
@@ -50,45 +43,48 @@ def assess(
     except DeckError as cause:
         base, problem = forge.listing.tip(request.target), cause.diagnostic
         candidate = Candidate(request.target, request.branch, base, None, None)
-    changes = _changes(project.mirror, candidate.base, candidate.tree)
-    gates, gaps = _weigh(forge.policy, run_dir, seen, candidate)
+    mirror = project.mirror
+    inspection, weighed = _weigh(mirror, forge, forge.policy, run_dir, seen, candidate)
     sent_back = seen.sent_back
     facts = MergeFacts(
         candidate=candidate,
         policy=forge.policy,
-        gates=gates,
-        gaps=gaps,
+        gates=weighed.gates,
+        trials=weighed.trials,
+        gaps=weighed.gaps,
         alarms=forge.alarms,
-        changes_something=bool(changes),
+        changes_something=bool(inspection.changes),
         closed=seen.run.state in STOPPED_STATES,
         sent_back=sent_back if sent_back and sent_back.head == candidate.head else None,
         forge_problem=forge.problem,
         policy_problem=forge.policy_problem,
         candidate_problem=problem,
-        new_policy_problem=_new_policy_problem(project.mirror, forge, candidate),
+        new_policy_problem=_new_policy_problem(mirror, forge, candidate),
     )
-    blockers = merge_blockers(facts)
-    return Assessment(forge.address, candidate, forge.policy_commit, gates, gaps, blockers, changes)
+    return Assessment(
+        forge=forge.address,
+        candidate=candidate,
+        policy_commit=forge.policy_commit,
+        gates=weighed.gates,
+        gaps=weighed.gaps,
+        blockers=merge_blockers(facts),
+        changes=inspection.changes,
+        trials=weighed.trials,
+        remarks=inspection.remarks,
+    )
 
 
 def _weigh(
-    policy: Policy, run_dir: RunDir, seen: Seen, candidate: Candidate
-) -> tuple[tuple[GateResult, ...], tuple[Gap, ...]]:
-    claims = current_claims(seen.claims, candidate.head)
-    claimed_trees = (claim.tree for claim in claims.values())
-    trees = [tree for tree in {candidate.tree, *claimed_trees} if tree and tree.isalnum()]
-    standing = Standing(policy, read_findings(run_dir, trees), own_key())
-    gates = tuple(
-        replace(
-            standing.result(name, candidate.tree),
-            claimed=claims[name].status if name in claims else None,
-        )
-        for name in policy.gates
-    )
-    gaps = list(contradicted(claims, gates, standing))
-    if seen.rewrites:
-        gaps.append(rewritten_journal(seen.rewrites))
-    return gates, tuple(replace(gap, acknowledged=gap.id in seen.acknowledged) for gap in gaps)
+    mirror: Mirror,
+    forge: ForgeState,
+    policy: Policy,
+    run_dir: RunDir,
+    seen: Seen,
+    candidate: Candidate,
+) -> tuple[Inspection, Weighed]:
+    inspection = inspect(mirror, policy, candidate.base, candidate.tree)
+    approvals = frozenset(entry.commit for entry in forge.audit.entries)
+    return inspection, Scales(mirror, policy, seen, candidate, inspection, approvals).weigh(run_dir)
 
 
 def landing(
@@ -122,24 +118,21 @@ def _as_merged(
     policy = forge.policy
     with contextlib.suppress(DeckError):
         policy = policy_at(mirror, entry.policy or forge.policy_commit, forge.root)
-    gates, gaps = _weigh(policy, run_dir, seen, candidate)
+    inspection, weighed = _weigh(mirror, forge, policy, run_dir, seen, candidate)
     message = f"It is already merged into {entry.branch}, as {entry.commit[:7]}."
     return Assessment(
         forge=forge.address,
         candidate=candidate,
         policy_commit=entry.policy,
-        gates=gates,
-        gaps=gaps,
+        gates=weighed.gates,
+        gaps=weighed.gaps,
         blockers=(Blocker("already_merged", message),),
-        changes=_changes(mirror, entry.base, tree),
+        changes=inspection.changes,
         merged_as=entry.commit,
         merged_by=entry.reviewer,
+        trials=weighed.trials,
+        remarks=inspection.remarks,
     )
-
-
-@lru_cache(maxsize=256)
-def _changes(mirror: Mirror, base: str | None, tree: str | None) -> tuple[FileChange, ...]:
-    return list_changes(mirror.git, base, tree) if base and tree else ()
 
 
 def _new_policy_problem(

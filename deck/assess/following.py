@@ -95,11 +95,8 @@ class Followed:
         mirror.fetch(self.project.local, [head])
 
         def since(commit: str | None) -> frozenset[str]:
-            options = ("-r", "-z", "--name-only", "--no-renames", "--merge-base")
-            if not (commit and commit.isalnum()):
-                return frozenset()
-            found = mirror.git.attempt("diff-tree", *options, commit, head, "--")
-            return frozenset(filter(None, found.text.split("\0")))
+            known = commit and commit.isalnum()
+            return mirror.changed_paths(commit, head) if commit and known else frozenset()
 
         on_root = self.forge and result.root and was_root(mirror, self.forge, result.root)
         recent = since(start)

@@ -1,5 +1,6 @@
 """Says what a verifier should run for a candidate."""
 
+from deck.assess.inspection import inspect
 from deck.assess.project import ForgeState, Project
 from deck.core.merging import Candidate
 from deck.store.journal import RunDir
@@ -18,14 +19,17 @@ def job_for(
     """None when there is nothing to run, or nothing to run it on."""
     if not (candidate.base and candidate.tree and forge.policy.gates):
         return None
+    policy = forge.policy
+    inspection = inspect(project.mirror, policy, candidate.base, candidate.tree)
+    trials = (Task(tree, inspection.gates_for(t, policy)) for t, tree in inspection.trees.items())
     return Job(
         run_dir=run_dir,
         workspace=project.workspace,
         forge=forge.address,
         mirror=project.mirror.path,
-        policy=forge.policy,
+        policy=policy,
         base=candidate.base,
-        tasks=(Task(candidate.tree, tuple(forge.policy.gates)),),
+        tasks=(Task(candidate.tree, tuple(policy.gates)), *(t for t in trials if t.gates)),
         allow_unsandboxed=allow_unsandboxed,
         again=again,
     )

@@ -9,6 +9,7 @@ from deck.assess.witness import Hearsay
 from deck.core import triage
 from deck.core.describe import UNCONFIRMED
 from deck.core.gaps.claims import rewritten_journal
+from deck.core.gaps.rules import invented_approvals
 from deck.core.gates import GateResult
 from deck.core.journal import Run
 from deck.core.merging import Assessment, Blocker, Gap
@@ -85,6 +86,7 @@ class Outlook:
 
     def _own_gaps(self) -> tuple[Gap, ...]:
         gaps = list(self.followed.gaps() if self.followed else ())
+        gaps += invented_approvals((), self.course.void.count("answered") if self.course else 0)
         if self.seen.rewrites:
             gaps.append(rewritten_journal(self.seen.rewrites))
         return tuple(replace(gap, acknowledged=gap.id in self.seen.acknowledged) for gap in gaps)

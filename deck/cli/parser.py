@@ -70,6 +70,10 @@ def parse(argv: list[str]) -> argparse.Namespace:
     request.add_argument(
         "--claim", metavar="GATE=pass", action="append", default=[], help="a result that you saw"
     )
+    request.add_argument("--tested", metavar="COMMIT", help="the commit that the claims are about")
+    request.add_argument(
+        "--changed", metavar="PATH", action="append", help="a file that you changed; name them all"
+    )
     request.add_argument("--wait", action="store_true", help="return when the gates have finished")
 
     status = command("status", "list the runs", json=True)

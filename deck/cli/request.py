@@ -6,6 +6,7 @@ from pathlib import Path
 from deck.cli.output import emit, say
 from deck.cli.show import print_detail
 from deck.core.diagnostics import error
+from deck.engine.claiming import Said
 from deck.engine.request import request_merge
 from deck.engine.workbench import Workbench
 from deck.store.workspace import require_workspace
@@ -13,8 +14,10 @@ from deck.store.workspace import require_workspace
 
 def run(args: Namespace) -> int:
     bench = Workbench(require_workspace(Path.cwd()))
-    claims = dict(map(_claim, args.claim))
-    asked = request_merge(bench, args.branch, into=args.into, title=args.title, claims=claims)
+    claims = {gate: Said(said, tested=args.tested) for gate, said in map(_claim, args.claim)}
+    asked = request_merge(
+        bench, args.branch, into=args.into, title=args.title, claims=claims, changed=args.changed
+    )
     run_id = asked.run_dir.run_id
     if not args.json:
         say(f"Asked to merge {asked.candidate.branch} into {asked.candidate.target}: run {run_id}")

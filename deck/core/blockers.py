@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from deck.core.board import Alarm
 from deck.core.diagnostics import Diagnostic
-from deck.core.gates import GateResult
-from deck.core.merging import Blocker, Candidate, Gap
+from deck.core.gates import FINISHED, GateResult
+from deck.core.merging import TRIAL_WORDS, Blocker, Candidate, Gap
 from deck.core.policy import Policy
 from deck.core.runs import Feedback
 from deck.core.text import listed
@@ -31,6 +31,7 @@ class MergeFacts:
     candidate: Candidate
     policy: Policy
     gates: tuple[GateResult, ...] = ()
+    trials: tuple[GateResult, ...] = ()
     gaps: tuple[Gap, ...] = ()
     alarms: tuple[Alarm, ...] = ()
     changes_something: bool = True
@@ -101,6 +102,11 @@ def _of_evidence(facts: MergeFacts) -> Iterator[Blocker]:
             if gate.status == "blocked" and gate.reason:
                 advice = f"could not start. {gate.reason}"
             yield Blocker("gate_not_passed", f"The gate {gate.name} {advice}")
+    for trial in facts.trials:
+        if trial.status not in FINISHED and trial.item != "old_source":
+            run = f"The run of {trial.name} {TRIAL_WORDS[trial.item or 'base']}"
+            advice = _GATE_ADVICE[trial.status.replace("stale", "missing")]
+            yield Blocker("not_compared", f"{run} {advice}")
     for gap in facts.gaps:
         if gap.severity == "blocking":
             yield Blocker("blocking_gap", gap.message)

@@ -20,6 +20,7 @@ GateStatus = Literal[
 ]
 FAILURES = ("fail", "timeout", "blocked")
 UNDER_WAY = ("pending", "running")
+FINISHED = ("pass", *FAILURES)  # by a verifier that is trusted
 
 
 @dataclass(frozen=True)

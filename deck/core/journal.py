@@ -4,7 +4,7 @@ A journal is the agent's account, so nothing here is trusted: a field of the wro
 """
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -24,6 +24,10 @@ class Event:
         value = self.fields.get(name)
         return value if isinstance(value, str) else None
 
+    def texts(self, name: str) -> list[str]:
+        value = self.fields.get(name)
+        return [each for each in value if isinstance(each, str)] if isinstance(value, list) else []
+
     def mapping(self, name: str) -> dict[str, Any]:
         value = self.fields.get(name)
         return value if isinstance(value, dict) else {}
@@ -35,6 +39,10 @@ class Claim:
     status: str
     head: str | None
     tree: str | None  # the merged tree when the claim was made
+    command: str | None = None
+    tests: int | None = None
+    tested: str | None = None  # the tree that the agent says it ran on
+    uncommitted: Sequence[str] = ()  # what lay in its working tree at that moment
 
 
 @dataclass(frozen=True)
@@ -60,6 +68,7 @@ class Run:
     ended: bool = False  # in a state whose name may be the procedure's own
     request: Request | None = None
     claims: list[Claim] = field(default_factory=list)
+    files_claimed: dict[str, list[str]] = field(default_factory=dict)  # by head
     feedback: list[Feedback] = field(default_factory=list)
     sent_back: Feedback | None = None  # the latest, until the agent asks again
     events: list[Event] = field(default_factory=list)
@@ -106,15 +115,31 @@ def apply(run: Run, event: Event) -> None:
         case "merge_requested":
             _request(run, event)
         case "claimed" if (gate := event.text("gate")) and (status := event.text("status")):
-            run.claims.append(Claim(gate, status, event.text("head"), event.text("tree")))
+            run.claims.append(_claim(gate, status, event))
+        case "files_claimed":
+            run.files_claimed[event.text("head") or ""] = event.texts("changed")
         case "sent_back":
-            said = event.text("message") or ""
-            run.sent_back = Feedback(said, event.at, event.text("head"), event.text("by"))
+            said, head, by = event.text("message") or "", event.text("head"), event.text("by")
+            run.sent_back = Feedback(said, event.at, head, by, event.texts("gaps"))
             run.feedback.append(run.sent_back)
         case "archived":
             run.archived = True
     run.updated_at = event.at or run.updated_at
     run.events.append(event)
+
+
+def _claim(gate: str, status: str, event: Event) -> Claim:
+    tests = event.fields.get("tests")
+    return Claim(
+        gate,
+        status,
+        head=event.text("head"),
+        tree=event.text("tree"),
+        command=event.text("command"),
+        tests=tests if type(tests) is int else None,
+        tested=event.text("tested"),
+        uncommitted=event.texts("uncommitted")[:100],
+    )
 
 
 def _request(run: Run, event: Event) -> None:

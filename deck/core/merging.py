@@ -6,9 +6,18 @@ from typing import Literal
 from deck.core.changes import FileChange
 from deck.core.digests import digest
 from deck.core.gates import GateResult
+from deck.core.remarks import Remark
 
 Method = Literal["merge", "squash"]
 GapSeverity = Literal["blocking", "review", "hint"]
+# The trees that a candidate is compared with: the base; the base's tests and harness on the new
+# source; and the new tests on the base's source, which can only give a hint.
+Trial = Literal["base", "old_tests", "old_source"]
+TRIAL_WORDS = {
+    "base": "on the base",
+    "old_tests": "with the base's tests",
+    "old_source": "on the base's source",
+}
 
 
 @dataclass(frozen=True)
@@ -35,6 +44,8 @@ class Gap:
     line: int | None = None
     subject: str = ""  # what else must stay the same for an acknowledgement to hold
     acknowledged: bool = False
+    trial: Trial | None = None  # whose log of `gate` shows it, if not the candidate's
+    find: str | None = None  # text on the line of that log
 
     @property
     def id(self) -> str:
@@ -60,7 +71,14 @@ class Assessment:
     changes: tuple[FileChange, ...] = ()  # base against the merged tree, in reading order
     merged_as: str | None = None  # the approval, read from the forge
     merged_by: str | None = None
+    trials: tuple[GateResult, ...] = ()  # the comparisons, each with its Trial as `item`
+    remarks: tuple[Remark, ...] = ()  # the decisions recorded in the changed files
+
+    @property
+    def checks(self) -> tuple[GateResult, ...]:
+        """Every run that the verdict waits for."""
+        return (*self.gates, *(each for each in self.trials if each.item != "old_source"))
 
     @property
     def evidence_digest(self) -> str:
-        return digest([[gate.name, gate.status, gate.evidence] for gate in self.gates])
+        return digest([[gate.name, gate.status, gate.evidence] for gate in self.checks])

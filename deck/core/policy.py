@@ -54,6 +54,7 @@ class Command(Authored):
 
 class Gate(Command):
     network: bool = False
+    retries: int = Field(default=0, ge=0, le=10)
 
     @property
     def needs_report(self) -> bool:

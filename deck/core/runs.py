@@ -1,6 +1,6 @@
 """A run as every surface sees it. Text in these records is foreign: clean it to show it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -104,6 +104,7 @@ class Feedback:
     at: float | None = None
     head: str | None = None
     by: str | None = None
+    gaps: Sequence[str] = ()  # the messages of those that were open
 
 
 @dataclass(frozen=True)

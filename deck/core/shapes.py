@@ -4,7 +4,7 @@ from typing import Any
 
 from deck.core.gates import GateResult
 from deck.core.merging import Assessment, Gap
-from deck.core.runs import Decision, Detail, Option, PendingDecision, Summary
+from deck.core.runs import Decision, Detail, Feedback, Option, PendingDecision, Summary
 from deck.core.times import to_iso
 
 Json = dict[str, Any]
@@ -41,10 +41,7 @@ def detail_json(detail: Detail) -> Json:
         "pendingDecision": detail.pending_decision and _pending_json(detail.pending_decision),
         "nextOptions": [option_json(option) for option in detail.next_options],
         "riskFlags": list(detail.risk_flags),
-        "feedback": [
-            {"message": each.message, "at": _time(each.at), "head": each.head, "by": each.by}
-            for each in detail.feedback
-        ],
+        "feedback": [_feedback_json(each) for each in detail.feedback],
         "artifacts": [{"name": each.name, "size": each.size} for each in detail.artifacts],
         "merge": detail.merge and merge_json(detail.merge),
     }
@@ -74,6 +71,8 @@ def gap_json(gap: Gap) -> Json:
         "code": gap.code,
         "severity": gap.severity,
         "message": gap.message,
+        "claim": gap.claim,
+        "evidence": gap.evidence,
         "gate": gap.gate,
         "path": gap.path,
         "line": gap.line,
@@ -120,7 +119,21 @@ def merge_json(merge: Assessment) -> Json:
         "merged": merge.merged_as is not None,
         "commit": merge.merged_as,
         "reviewer": merge.merged_by,
+        "comparisons": [
+            {"gate": each.name, "trial": each.item, "status": each.status} for each in merge.trials
+        ],
         "blockers": [{"code": each.code, "message": each.message} for each in merge.blockers],
+    }
+
+
+def _feedback_json(said: Feedback) -> Json:
+    when = _time(said.at)
+    return {
+        "message": said.message,
+        "at": when,
+        "head": said.head,
+        "by": said.by,
+        "gaps": list(said.gaps),
     }
 
 

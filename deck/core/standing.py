@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import replace
 
-from deck.core.evidence import NO_ISOLATION, Attempt, Findings, Progress
+from deck.core.evidence import NO_ISOLATION, Attempt, Evidence, Findings, Progress
 from deck.core.gates import GateResult
 from deck.core.policy import Policy
 from deck.core.times import parse_time
@@ -20,6 +20,10 @@ class Standing:
     def trusted(self, gate: str, tree: str | None) -> list[Attempt]:
         """Oldest first."""
         return [each for each in self._attempts(gate, tree) if self._distrust(each) is None]
+
+    def signed(self, gate: str, tree: str) -> list[Evidence]:
+        """By anyone. A failure that the agent's own verifier signed is worth believing."""
+        return [each.evidence for each in self._attempts(gate, tree) if each.signer]
 
     def result(self, gate: str, tree: str | None) -> GateResult:
         if tree is None:

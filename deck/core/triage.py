@@ -47,6 +47,8 @@ def place_of(assessment: Assessment) -> Place:
     if any(gate.status in UNDER_WAY for gate in gates):
         finished = sum(gate.status not in UNDER_WAY for gate in gates)
         return Place("gates", "gates", "gates", f"running {finished + 1}/{len(gates)}")
+    if any(check.status in UNDER_WAY for check in assessment.checks):
+        return Place("gates", "gates", "gates", "comparing with the base")
     if "conflict" in codes:
         return Place("rework", "agent", "conflict", listed(assessment.candidate.conflicts, 1))
     if note := next((_AGENT_MUST_MEND[code] for code in codes if code in _AGENT_MUST_MEND), None):
@@ -58,11 +60,15 @@ def place_of(assessment: Assessment) -> Place:
     if failed and assessment.candidate.tree:
         return Place("rework", "agent", "failed", f"{listed([g.name for g in failed], 1)} failed")
     if others := [
-        code for code in codes if code not in ("gate_not_passed", "gap_not_acknowledged")
+        code
+        for code in codes
+        if code not in ("gate_not_passed", "not_compared", "gap_not_acknowledged")
     ]:
         return Place("review", "human", "blocked", others[0].replace("_", " "))
     if unverified := [gate for gate in gates if gate.status != "pass"]:
         return Place("gates", "human", "verify", f"{unverified[0].name} {unverified[0].status}")
+    if "not_compared" in codes:
+        return Place("gates", "human", "verify", "not compared with the base")
     if codes:
         return Place("review", "human", "gap", f"{count(len(codes), 'gap')} to read")
     return Place(

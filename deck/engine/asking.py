@@ -1,7 +1,6 @@
 """A procedure's merge step: record the request, and start the gates on the merged tree."""
 
 import contextlib
-from collections.abc import Mapping
 
 from deck.assess.jobs import job_for
 from deck.assess.moves import Moves
@@ -15,7 +14,6 @@ from deck.git.remote import HEADS
 from deck.store import files
 from deck.verify import launch
 
-CLAIMABLE = ("pass", "fail")
 _OPEN_REQUESTS = ("deck", "requests")  # below the git common dir: branch and target -> run id
 
 
@@ -52,18 +50,6 @@ def candidate_for(bench: Workbench, branch: object, into: object) -> tuple[Readi
         raise error("target_missing", forge.address, f"The forge has no branch {target}.", advice)
     request = Request(name, target, reading.branches.tip(name), 1)
     return reading, bench.project.candidate(forge, reading.branches, request)
-
-
-def claim_events(reading: Reading, candidate: Candidate, claims: Mapping[str, str]) -> list[Event]:
-    """Raises DeckError."""
-    gates = reading.forge.policy.gates
-    for gate, status in claims.items():
-        if gate not in gates:
-            raise DeckError(unknown_name("unknown_gate", "claim", "gate", gate, gates))
-        if status not in CLAIMABLE:
-            raise DeckError(unknown_name("bad_value", "claim", "result", status, CLAIMABLE))
-    on = {"head": candidate.head, "tree": candidate.tree}
-    return [Event("claimed", {"gate": g, "status": status, **on}) for g, status in claims.items()]
 
 
 def slot_of(candidate: Candidate) -> tuple[str, ...]:

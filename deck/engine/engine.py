@@ -3,7 +3,7 @@
 import contextlib
 import os
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from deck.core.procedures.catalog import Catalog
 from deck.core.procedures.course import strings
 from deck.core.shapes import Json
 from deck.engine import library
+from deck.engine.claiming import Said
 from deck.engine.deciding import Choice, decide
 from deck.engine.driving import drive
 from deck.engine.memory import Memory
@@ -100,13 +101,14 @@ class Engine:
         branch: str,
         into: str | None = None,
         title: str | None = None,
-        claims: Mapping[str, str] | None = None,
+        claims: Mapping[str, Said | str] | None = None,
+        changed: Sequence[str] | None = None,
         *,
         agent: str | None = None,
     ) -> Json:
-        responses.check_size([branch, into, title, claims], "title")
+        responses.check_size([branch, into, title, str(claims), changed], "title")
         asked = request_merge(
-            self.bench, branch, into=into, title=title, claims=claims, agent=agent
+            self.bench, branch, into=into, title=title, claims=claims, changed=changed, agent=agent
         )
         return self._status(asked.run_dir.run_id)
 

@@ -2,16 +2,18 @@
 
 import contextlib
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from deck.assess.inspection import inspect
 from deck.assess.moves import moving
 from deck.core.describe import STOPPED_STATES
 from deck.core.diagnostics import DeckError, error
 from deck.core.journal import Event
 from deck.core.merging import Candidate
 from deck.core.procedures.catalog import Catalog
-from deck.engine.asking import ask, candidate_for, claim_events, name_run, slot_of
+from deck.engine.asking import ask, candidate_for, name_run, slot_of
+from deck.engine.claiming import Said, claim_events
 from deck.engine.driving import drive
 from deck.engine.starting import Order, first_event, new_run_dir
 from deck.engine.workbench import Workbench
@@ -28,9 +30,10 @@ MODE = "contributor"
 class Asked:
     run_dir: RunDir
     candidate: Candidate
+    trees: tuple[str, ...]  # the merged one, and those that it is compared with
 
     def wait(self) -> None:
-        launch.wait(self.run_dir, [self.candidate.tree] if self.candidate.tree else [])
+        launch.wait(self.run_dir, self.trees)
 
 
 def request_merge(
@@ -39,13 +42,14 @@ def request_merge(
     *,
     into: str | None = None,
     title: str | None = None,
-    claims: Mapping[str, str] | None = None,
+    claims: Mapping[str, Said | str] | None = None,
+    changed: Sequence[str] | None = None,
     agent: str | None = None,
 ) -> Asked:
     """Record the request and start the gates. Raises DeckError."""
     bench.survey.read()
     reading, candidate = candidate_for(bench, branch, into)
-    claimed = claim_events(reading, candidate, claims or {})
+    claimed = claim_events(bench, reading, candidate, claims or {}, changed)
     with _holding_slot(bench, candidate):
         if (run_dir := _open_run(bench, candidate)) is None:
             run_dir = _start(bench, candidate, title, agent, claimed)
@@ -60,7 +64,8 @@ def request_merge(
                 raise DeckError(problem)
             moves.edit.add(*claimed)
     bench.survey.has_landed(run_dir)  # Takes this user's note of the claims.
-    return Asked(run_dir, candidate)
+    others = inspect(bench.project.mirror, reading.forge.policy, candidate.base, candidate.tree)
+    return Asked(run_dir, candidate, tuple(filter(None, [candidate.tree, *others.trees.values()])))
 
 
 @contextlib.contextmanager

@@ -26,6 +26,9 @@ class Mirror:
         self.git = Git(self.path)
         self.merge = lru_cache(maxsize=1024)(self._merge)
         self.read_file = lru_cache(maxsize=256)(self._read_file)
+        self.tree_of = lru_cache(maxsize=1024)(self._tree_of)
+        self.changed_paths = lru_cache(maxsize=64)(self._changed_paths)
+        self.commits_saying = lru_cache(maxsize=256)(self._commits_saying)
         self.is_ancestor = lru_cache(maxsize=4096)(self._is_ancestor)
 
     def has(self, name: str) -> bool:
@@ -60,9 +63,6 @@ class Mirror:
             advice = "Deepen a shallow or partial clone, or mend what `git fsck` names."
             raise error("unreachable", remote.address, message, advice)
 
-    def tree_of(self, commit: str) -> str:
-        return self.git("rev-parse", "--verify", f"{commit}^{{tree}}").text
-
     def subject_of(self, commit: str) -> str:
         return (
             self.git("log", "-1", "--format=%s", commit, "--").out.decode(errors="replace").strip()
@@ -78,6 +78,19 @@ class Mirror:
             return older == tip or History(str(self.path)).leads_to(older, tip)
         except HistoryError as cause:
             raise error("git_failed", self.path, str(cause)) from None
+
+    def _tree_of(self, commit: str) -> str:
+        return self.git("rev-parse", "--verify", f"{commit}^{{tree}}").text
+
+    def _changed_paths(self, base: str, head: str) -> frozenset[str]:
+        """By `head`, since it parted from `base`. A rename counts under both names."""
+        options = ("-r", "-z", "--name-only", "--no-renames", "--merge-base")
+        found = self.git.attempt("diff-tree", *options, base, head, "--")
+        return frozenset(filter(None, found.text.split("\0")))
+
+    def _commits_saying(self, pattern: str, base: str, head: str) -> tuple[str, ...]:
+        found = self.git("rev-list", "-E", "-i", f"--grep={pattern}", head, f"^{base}", "--")
+        return tuple(found.text.split())
 
     def _is_ancestor(self, older: str, newer: str) -> bool:
         return self.git.attempt("merge-base", "--is-ancestor", older, newer).code == 0

@@ -89,7 +89,7 @@ class Desk:
         """Run the gates again, whatever evidence there is."""
         judged = self._open_request(key)
         reading, assessment = judged.reading, judged.assessment
-        if any(gate.status in UNDER_WAY for gate in assessment.gates):
+        if any(gate.status in UNDER_WAY for gate in assessment.checks):
             raise error("gates_running", key.run_id, "The gates are already running.")
         if not self.has_sandbox() and (reading.forge.policy.require_sandbox or not unsandboxed):
             message = "There is no sandbox here to run an agent's code in."
@@ -114,10 +114,12 @@ class Desk:
         survey, outlook = self._open_run(key)
         _, run_dir = survey.own(key.run_id)
         head = outlook.assessment.candidate.head if outlook.assessment else None
-        by = self._name(survey)
-        run = run_dir.append(Event("sent_back", {"message": message, "head": head, "by": by}))
+        by, found = self._name(survey), survey.detail(key.run_id).gaps
+        gaps = [gap.message for gap in found if gap.severity != "hint" and not gap.acknowledged]
+        fields = {"message": message, "head": head, "by": by, "gaps": gaps}
+        run = run_dir.append(Event("sent_back", fields))
         number = run.request.number if run.request else 0
-        Notes(run_dir).record_send_back(Feedback(message, time.time(), head, by), number)
+        Notes(run_dir).record_send_back(Feedback(message, time.time(), head, by, gaps), number)
         self._touch(key)
 
     def answer(

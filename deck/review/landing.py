@@ -104,7 +104,8 @@ def _differences(was: Assessment, now: Assessment) -> Iterator[str]:
         yield "The root branch, which holds the policy, moved while you were reading."
     if was.evidence_digest != now.evidence_digest:
         yield "The evidence changed while you were reading."
-    if was.gaps != now.gaps:
+    # A hint may arrive late, and asks for nothing.
+    if any(gap.severity != "hint" for gap in set(was.gaps) ^ set(now.gaps)):
         yield "The gaps changed while you were reading."
 
 

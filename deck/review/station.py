@@ -138,7 +138,7 @@ class Station:
     def _reverify(self, judged: Judged) -> bool:
         """Run the gates on a candidate that has moved. Unasked, only ever in a sandbox."""
         assessment, forge = judged.assessment, judged.reading.forge
-        statuses = {gate.status for gate in assessment.gates}
+        statuses = {gate.status for gate in assessment.checks}
         codes = {blocker.code for blocker in assessment.blockers}
         once = (judged.run_dir.run_id, assessment.candidate, assessment.policy_commit)
         if not statuses & {"stale", "missing"} or statuses & set(UNDER_WAY):

@@ -37,6 +37,7 @@ class Verifier:
 
     def work(self, beacons: Sequence[Beacon]) -> None:
         for beacon in beacons:
+            self._drop_needless(beacon)
             self._reuse(beacon)
             if beacon.waiting:
                 with holding(state_dir("evidence", beacon.tree) / "lock"):
@@ -52,10 +53,21 @@ class Verifier:
             with self._bench() as bench:
                 bench.prepare(tree, Log(bench.scratch / "log"))
 
+    def _drop_needless(self, beacon: Beacon) -> None:
+        """A gate that fails on the candidate needs no comparison to stop it."""
+        candidate = self.job.tasks[0].tree
+        for gate in list(beacon.waiting) if beacon.tree != candidate else ():
+            known = History(gate, candidate, self.job.policy.definition(gate)).latest()
+            if known and known.exit_code != 0:
+                beacon.waiting.remove(gate)
+
     def _reuse(self, beacon: Beacon) -> None:
-        for gate in [] if self.job.again else list(beacon.waiting):
+        reusable: tuple[str, ...] = ("pass", "fail")
+        if self.job.again:
+            reusable = () if beacon.tree == self.job.tasks[0].tree else ("pass",)
+        for gate in list(beacon.waiting):
             known = self._history(beacon, gate).latest()
-            if known is None or known.status not in ("pass", "fail"):
+            if known is None or known.status not in reusable:
                 continue
             if known.isolation != NO_ISOLATION or not self.job.policy.require_sandbox:
                 self._settle(beacon, known)
@@ -77,13 +89,22 @@ class Verifier:
             if blocked := bench.prepare(beacon.tree, log):
                 self._block(beacon, blocked, log, began)
             for gate in list(beacon.waiting):
-                began, log = time.time(), Log(beacon.log)
-                beacon.show(gate)
-                self.announce(gate)
-                verdict = bench.run(policy.gates[gate], log, last=len(beacon.waiting) == 1)
-                if verdict.reason:
-                    log.say(f"deck: {verdict.reason}")
-                self._record(beacon, gate, verdict, log, began)
+                self._try(bench, beacon, gate)
+
+    def _try(self, bench: Bench, beacon: Beacon, name: str) -> None:
+        """Every attempt is kept, so a pass on a retry still shows as flaky."""
+        gate = self.job.policy.gates[name]
+        for retries_left in range(gate.retries, -1, -1):
+            began, log = time.time(), Log(beacon.log)
+            beacon.show(name)
+            self.announce(name)
+            verdict = bench.run(gate, log, last=len(beacon.waiting) == 1 and not retries_left)
+            if verdict.reason:
+                log.say(f"deck: {verdict.reason}")
+            evidence = self._record(beacon, name, verdict, log, began)
+            if verdict.status not in ("fail", "timeout"):
+                break
+        self._settle(beacon, evidence)
 
     @contextlib.contextmanager
     def _bench(self) -> Iterator[Bench]:
@@ -95,9 +116,11 @@ class Verifier:
     def _block(self, beacon: Beacon, verdict: Verdict, log: Log, began: float) -> None:
         log.say(f"deck: {verdict.reason}")
         for gate in list(beacon.waiting):
-            self._record(beacon, gate, verdict, log, began)
+            self._settle(beacon, self._record(beacon, gate, verdict, log, began))
 
-    def _record(self, beacon: Beacon, gate: str, verdict: Verdict, log: Log, began: float) -> None:
+    def _record(
+        self, beacon: Beacon, gate: str, verdict: Verdict, log: Log, began: float
+    ) -> Evidence:
         history, output = self._history(beacon, gate), log.data
         evidence = Evidence(
             gate=gate,
@@ -115,7 +138,7 @@ class Verifier:
             log_digest=digest(output),
         )
         history.add(evidence, output)
-        self._settle(beacon, evidence)
+        return evidence
 
     def _settle(self, beacon: Beacon, evidence: Evidence) -> None:
         if run_dir := self.job.run_dir:

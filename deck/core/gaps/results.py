@@ -21,8 +21,7 @@ class Change:
 def result_gaps(result: Result, change: Change, commands: Collection[str]) -> Iterator[Gap]:
     if result.response.get("status") != "done":
         return
-    said = [_path_in(each, change.whole) for each in strings(result.response.get("changed"))]
-    yield from misreported(said, change)
+    yield from misreported(strings(result.response.get("changed")), change)
     yield from out_of_scope(change.own, result.paths)
     verified = strings(result.response.get("verified"))
     if unsaid := [command for command in commands if not _cited(command, verified)]:
@@ -65,6 +64,7 @@ def unchecked(result: Result, known: Mapping[str, str]) -> Iterator[Gap]:
 
 
 def misreported(said: Sequence[str], change: Change) -> Iterator[Gap]:
+    said = [_path_in(each, change.whole) for each in said]
     unsaid, unreal = sorted(change.own - set(said)), sorted(set(said) - change.whole)
     faults = [
         *([f"it leaves out {listed(unsaid)}"] if unsaid else []),

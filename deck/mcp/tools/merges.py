@@ -5,21 +5,36 @@ from typing import Annotated
 from pydantic import Field
 
 from deck.core.shapes import Json
+from deck.engine.claiming import Said
 from deck.mcp.tool import OR_JSON_TEXT, Arguments, Caller, Name, Tool
+
+
+class Claim(Arguments):
+    status: str = Field(description="pass or fail.")
+    command: str | None = Field(None, description="Exactly what you ran.")
+    tests: int | None = Field(None, ge=0, description="How many tests ran.")
+    tested: Name | None = Field(None, description="The commit that you ran it on.")
 
 
 class RequestMerge(Arguments):
     branch: Name = Field(description="The local branch that holds your commits.")
     into: Name | None = Field(None, description="A protected branch. Default: the root branch.")
     title: str | None = Field(None, description="One line. Default: the last commit's subject.")
-    claims: Annotated[dict[str, str] | None, OR_JSON_TEXT] = Field(
-        None, description='Gates that you ran yourself, as {"test": "pass"} or "fail".'
+    claims: Annotated[dict[str, str | Claim] | None, OR_JSON_TEXT] = Field(
+        None, description='Gates that you ran yourself: {"test": "pass"}, or with the particulars.'
+    )
+    changed: Annotated[list[str] | None, OR_JSON_TEXT] = Field(
+        None, description="Every file that the branch changes, as you believe."
     )
 
 
 def _request(caller: Caller, given: RequestMerge) -> Json:
+    claims = {
+        gate: said if isinstance(said, str) else Said(**said.model_dump())
+        for gate, said in (given.claims or {}).items()
+    }
     return caller.engine.request_merge(
-        given.branch, given.into, given.title, given.claims, agent=caller.agent
+        given.branch, given.into, given.title, claims, given.changed, agent=caller.agent
     )
 
 

@@ -1,0 +1,114 @@
+"""Reads a candidate's changes from the mirror, and builds the trees that it is compared with."""
+
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+from deck.core.changes import ABSENT, FileChange
+from deck.core.gaps.edits import TestEdits, edits_of
+from deck.core.gaps.hints import source_hints
+from deck.core.gaps.memory import forgotten
+from deck.core.gaps.parts import Part, part_at, part_of, scripts_of
+from deck.core.gaps.rules import hidden_edits, rules_changed
+from deck.core.gaps.texts import Changed
+from deck.core.merging import Gap, Trial
+from deck.core.policy import Policy
+from deck.core.remarks import SHOWN, Remark, remarks_in
+from deck.git.blobs import read_texts
+from deck.git.diff import list_changes
+from deck.git.mirror import Mirror
+from deck.paths import state_dir
+
+
+@dataclass(frozen=True)
+class Inspection:
+    """All that can be known of a change without running it."""
+
+    changes: tuple[FileChange, ...] = ()
+    edits: TestEdits = field(default_factory=TestEdits)
+    harness: tuple[Changed, ...] = ()
+    gaps: tuple[Gap, ...] = ()
+    remarks: tuple[Remark, ...] = ()
+    trees: Mapping[Trial, str] = field(default_factory=dict)
+
+    def gates_for(self, trial: Trial, policy: Policy) -> tuple[str, ...]:
+        """Gates with a report can name tests. Where none has one, an exit code must do."""
+        reporting = tuple(name for name, gate in policy.gates.items() if gate.needs_report)
+        return reporting or (tuple(policy.gates) if trial == "old_tests" else ())
+
+
+def inspect(mirror: Mirror, policy: Policy, base: str | None, tree: str | None) -> Inspection:
+    """Raises DeckError."""
+    if not (base and tree):
+        return Inspection()
+    commands = (each.run for each in (*policy.gates.values(), policy.setup) if each)
+    return _inspect(mirror, tuple(commands), base, tree)
+
+
+@lru_cache(maxsize=256)
+def _inspect(mirror: Mirror, commands: tuple[str, ...], base: str, tree: str) -> Inspection:
+    changes, scripts = list_changes(mirror.git, base, tree), scripts_of(commands)
+    texts = read_texts(mirror.git, changes)
+    files = [Changed(each, texts.get(each.old_blob), texts.get(each.new_blob)) for each in changes]
+    parts: dict[Part, list[Changed]] = {
+        part: [] for part in ("rules", "harness", "test", "settings", "source")
+    }
+    for file in files:
+        parts[part_of(file, scripts, "\n".join(commands))].append(file)
+
+    def test_lines(text: str) -> list[str]:
+        found = mirror.git.attempt(
+            "grep", "-z", "-I", "-F", "-e", text, tree, "--", "*test*", "*spec*"
+        )
+        rows = (row.partition(":")[2].partition("\0") for row in found.text.split("\n")[:5000])
+        return [line[:400] for path, _, line in rows if part_at(path, scripts) == "test"]
+
+    gaps = (
+        *rules_changed(parts["rules"]),
+        *hidden_edits(files),
+        *forgotten(files),
+        *source_hints(parts["source"], parts["settings"], test_lines),
+    )
+    remarks = (each for f in files for each in remarks_in(f.path, f.new or f.old or ""))
+    edits = edits_of(parts["test"])
+    # A gate's script may lie among the CI files.
+    checks = [*parts["harness"], *parts["test"], *(f for f in parts["rules"] if f.path in scripts)]
+    trees: dict[Trial, str] = {"base": mirror.tree_of(base)}
+    if checks:
+        trees["old_tests"] = _patched(mirror, tree, _undoing(checks, scripts))
+    if edits.adds and parts["source"]:
+        trees["old_source"] = _patched(mirror, base, _doing(checks))
+    return Inspection(
+        changes=changes,
+        edits=edits,
+        harness=tuple(parts["harness"]),
+        gaps=gaps,
+        remarks=tuple(each for each in remarks if each.tag in SHOWN)[:500],
+        trees={trial: each for trial, each in trees.items() if each != tree},
+    )
+
+
+_Entry = tuple[str, str, str]  # mode, blob and path; the mode ABSENT removes the path
+
+
+def _undoing(files: Sequence[Changed], scripts: frozenset[str]) -> Iterable[_Entry]:
+    changes = [file.change for file in files]
+    # A test helper that became source stays, since the new source may need it.
+    gone = (c for c in changes if c.path == c.old_path or part_at(c.path, scripts) != "source")
+    yield from ((ABSENT, each.new_blob, each.path) for each in gone)
+    yield from ((each.old_mode, each.old_blob, each.old_path) for each in changes)
+
+
+def _doing(files: Sequence[Changed]) -> Iterable[_Entry]:
+    yield from ((ABSENT, file.change.old_blob, file.change.old_path) for file in files)
+    yield from ((file.change.new_mode, file.change.new_blob, file.path) for file in files)
+
+
+def _patched(mirror: Mirror, treeish: str, entries: Iterable[_Entry]) -> str:
+    lines = "".join(f"{mode} {blob}\t{path}\0" for mode, blob, path in entries)
+    with tempfile.TemporaryDirectory(dir=state_dir("indexes")) as folder:
+        git = mirror.git.with_env(GIT_INDEX_FILE=f"{folder}/index")
+        git("read-tree", treeish)
+        git("update-index", "-z", "--index-info", stdin=lines.encode(errors="surrogateescape"))
+        return git("write-tree").text
