@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from deck.core.authored import Authored, Text
+from deck.core.authored import Authored, FirstVersion, Text
 from deck.core.policy import GateName
 from deck.core.procedures.conditions import Condition
 
@@ -23,18 +23,21 @@ ContextName = Literal[
     "recent_commits",
     "commits_since_tag",
     "tags",
-    "failing_tests",
+    "branches",
+    "hotspots",
     "layout",
     "readme",
     "contributing",
+    "changelog",
     "manifests",
     "licences",
     "imports",
-    "hotspots",
     "todos",
-    "risky_lines",
     "mentions",
-    "branches",
+    "risky_lines",
+    "risky_changes",
+    "failing_tests",
+    "gated_commit",
     "open_runs",
 ]
 
@@ -144,7 +147,7 @@ class Param(_Short):
 
 
 class Procedure(Authored):
-    version: Literal[1]
+    version: FirstVersion
     id: Name
     description: Text = ""
     params: dict[Name, Param] = Field(default_factory=dict)
@@ -158,7 +161,7 @@ class Procedure(Authored):
 
 
 class Persona(Authored):
-    version: Literal[1]
+    version: FirstVersion
     mode: Name
     description: Text = ""
     procedures: Names = Field(default=(), description="The procedures that it may start.")
