@@ -11,6 +11,10 @@ _INHERITED = ("XDG_", "GIT_", "SSH_", "GH_", "GITHUB_", "DECK_")
 
 @pytest.fixture(autouse=True)
 def home(tmp_path, monkeypatch):
+    return make_home(tmp_path, monkeypatch)
+
+
+def make_home(tmp_path, monkeypatch):
     folder = tmp_path / "home"
     folder.mkdir()
     for name in [name for name in os.environ if name.startswith(_INHERITED)]:

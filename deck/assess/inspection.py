@@ -58,7 +58,7 @@ def _inspect(mirror: Mirror, commands: tuple[str, ...], base: str, tree: str) ->
         parts[part_of(file, scripts, "\n".join(commands))].append(file)
 
     def test_lines(text: str) -> list[str]:
-        found = mirror.git.attempt(
+        found = mirror.git.with_env(GIT_LITERAL_PATHSPECS="0").attempt(
             "grep", "-z", "-I", "-F", "-e", text, tree, "--", "*test*", "*spec*"
         )
         rows = (row.partition(":")[2].partition("\0") for row in found.text.split("\n")[:5000])
