@@ -1,19 +1,41 @@
 """Keeps a reply small enough for a model's context."""
 
 import json
+from collections.abc import Mapping
 from typing import Any
 
 _LIMITS = ((16_000, 100), (8_000, 50), (3_000, 30), (1_000, 15), (300, 8), (100, 4), (40, 1))
 
 
+def size_of(value: object) -> int:
+    return len(json.dumps(value))
+
+
 def bounded(value: Any, budget: int) -> Any:
     """`value`, with its long texts and lists cut until its JSON fits."""
-    if len(json.dumps(value)) <= budget:
+    if size_of(value) <= budget or not isinstance(value, str | dict | list | tuple):
         return value
     for characters, items in _LIMITS:
-        if len(json.dumps(cut := _cut(value, characters, items, 12))) <= budget:
+        if size_of(cut := _cut(value, characters, items, 12)) <= budget:
             return cut
     return type(value)()
+
+
+def shared(fields: Mapping[str, Any], budget: int) -> dict[str, Any]:
+    """Bounds each field apart, so that a huge one costs a small one nothing. No field is lost."""
+    room, kept = budget - size_of(dict.fromkeys(fields)), {}
+    for done, name in enumerate(sorted(fields, key=lambda each: size_of(fields[each]))):
+        kept[name] = bounded(fields[name], room // (len(fields) - done))
+        room -= size_of(kept[name])
+    return {name: kept[name] for name in fields}
+
+
+def first_that_fit(rows: list[Any], budget: int) -> list[Any]:
+    room = budget
+    for count, row in enumerate(rows):
+        if (room := room - size_of(row) - 2) < 0:
+            return rows[:count]
+    return rows
 
 
 def _cut(value: Any, characters: int, items: int, depth: int) -> Any:

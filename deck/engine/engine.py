@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from deck.assess.moves import moving
-from deck.core.diagnostics import DeckError, error
+from deck.assess.outlook import Outlook
+from deck.core.diagnostics import DeckError, Diagnostic, error
 from deck.core.procedures import responses
 from deck.core.procedures.catalog import Catalog
 from deck.core.procedures.course import strings
@@ -29,6 +30,7 @@ from deck.store.workspace import RUNS, Workspace, workspace_at
 from deck.verify.progress import is_running
 
 _MAX_KEPT = 256
+_MAX_LOOKS = 3
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,7 @@ class Engine:
     def __init__(self, workspace: Workspace) -> None:
         self.bench = Workbench(workspace)
         self._memory = Memory(workspace)
+        self._runs = str(workspace.common_dir.joinpath(*RUNS))
         self._kept: dict[str, _Kept] = {}
         self._status_reads: Counter[str] = Counter()
 
@@ -147,37 +150,41 @@ class Engine:
         account = survey.source.detail(run_id)
         if account.summary.view_only or not account.summary.needs_check:
             return status_json(bench, account, None, None)
-        bench.refresh()
-        try:
-            with moving(survey, run_id) as moves:
-                problem = drive(bench, moves)
-        except DeckError as cause:  # A run that cannot be written can still be read.
-            problem = cause.diagnostic
-        stamp = self._stamp(run_id)
-        bench.refresh()
-        outlook = survey.look(run_id)
+        for _ in range(_MAX_LOOKS):
+            bench.refresh()
+            problem = self._drive(run_id)
+            stamp = self._stamp(run_id)
+            bench.refresh()  # The stamp must be no newer than what is read.
+            outlook = survey.look(run_id)
+            # Gates can finish between the two, and the step after them is the engine's to take.
+            if problem or not _is_due(outlook):
+                break
         detail = outlook.detail(survey.source.detail(run_id))
         reply = status_json(bench, detail, outlook, problem)
         course, tree = outlook.course, None
         if detail.summary.waiting_on == "gates":
             merged_tree = detail.merge.candidate.tree if detail.merge and outlook.at_merge else None
             tree = merged_tree or (course.round.tree if course and course.round else None)
-        due = course and (
-            course.phase.endswith("_due") or (outlook.followed and outlook.followed.unrecorded)
-        )
         if len(self._kept) >= _MAX_KEPT:
             self._kept.clear()
-        self._kept[run_id] = _Kept(None if due or problem else stamp, reply, tree)
+        self._kept[run_id] = _Kept(None if problem or _is_due(outlook) else stamp, reply, tree)
         return reply
 
+    def _drive(self, run_id: str) -> Diagnostic | None:
+        try:
+            with moving(self.bench.survey, run_id) as moves:
+                return drive(self.bench, moves)
+        except DeckError as cause:  # A run that cannot be written can still be read.
+            return cause.diagnostic
+
     def _stamp(self, run_id: str) -> object:
-        folder = os.path.join(self.bench.workspace.common_dir, *RUNS, run_id)
+        folder = f"{self._runs}/{run_id}"
         try:
             journal, evidence = os.lstat(f"{folder}/{JOURNAL}"), os.lstat(f"{folder}/evidence")
         except OSError:
             return object()
         run = (journal.st_size, journal.st_ctime_ns, evidence.st_ctime_ns)
-        return run, self.bench.stamp(), self.bench.head_stamp()
+        return run, self.bench.stamp()
 
     def _run_dir(self, run_id: str) -> RunDir:
         return RunDir(self.bench.workspace.common_dir, (*RUNS, run_id))
@@ -190,3 +197,10 @@ class Engine:
             if other and other.common_dir != own.common_dir:
                 message = f"This server works on {own.root}, and that is another repository."
                 raise error("wrong_repo", "repo", message, "Start `deck mcp` there.")
+
+
+def _is_due(outlook: Outlook) -> bool:
+    followed = outlook.followed
+    if followed is None or followed.course.paused:
+        return False
+    return followed.course.phase.endswith("_due") or bool(followed.unrecorded)

@@ -1,12 +1,13 @@
 """What an agent can look up: procedures, earlier runs and artifacts."""
 
+import contextlib
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from itertools import islice
 from typing import Literal
 
-from deck.core.bounds import bounded
-from deck.core.diagnostics import DeckError
+from deck.core.bounds import first_that_fit, shared, size_of
+from deck.core.diagnostics import DeckError, unknown_name
 from deck.core.procedures.catalog import Catalog
 from deck.core.procedures.lint import faults_of
 from deck.core.procedures.receipts import ARTIFACTS, DECISIONS, PLAN
@@ -22,9 +23,12 @@ _BUDGET = 36_000
 _INLINE_BYTES = 16_000
 _MAX_ARTIFACTS = 100
 _MAX_RUNS = 100
+_ROW_BUDGET = 2_500
 
 
 def procedures_json(bench: Workbench, catalog: Catalog, mode: str | None) -> Json:
+    if mode and mode not in catalog.personas:
+        raise DeckError(unknown_name("unknown_mode", "mode", "mode", mode[:100], catalog.personas))
     forge, rows = bench.forge(), []
     policy = forge.policy if forge else None
     for name, defined in sorted(catalog.procedures.items()):
@@ -57,30 +61,45 @@ def procedures_json(bench: Workbench, catalog: Catalog, mode: str | None) -> Jso
         {"mode": name, "description": each.model.description, "draft": each.origin == "draft"}
         for name, each in sorted(catalog.personas.items())
     ]
-    return {"procedures": bounded(rows, _BUDGET), "personas": bounded(personas, 4_000)}
+    return {
+        "procedures": _all_of(rows, _BUDGET + 8_000),
+        "personas": _all_of(personas, 8_000),
+        "total": len(rows),
+        # Files that broke after the server started.
+        "problems": first_that_fit([each.to_json() for each in catalog.problems], 4_000),
+    }
+
+
+def _all_of(rows: list[Json], budget: int) -> list[Json]:
+    """Descriptions are shortened before any row is left out."""
+    if size_of(rows) <= budget:
+        return rows
+    share = max(budget // len(rows) - 2, 400)
+    return first_that_fit([shared(row, share) for row in rows], budget)
 
 
 def runs_json(
     bench: Workbench, found: Iterator[Trace], state: str | None, offset: int, limit: int
 ) -> Json:
-    def rows() -> Iterator[Json]:
-        for trace in found:
-            try:
-                detail = bench.survey.detail(trace.run_id)
-            except DeckError:
-                continue
-            if state in (None, detail.summary.state):
-                yield bounded(_row(detail, trace), 1_500) or {"runId": trace.run_id}
+    if state:
+        found = (trace for trace in found if _state_of(bench, trace) == state)
+    page = list(islice(found, offset, offset + min(limit, _MAX_RUNS) + 1))
+    rows: list[Json] = []
+    room = _BUDGET
+    for done, trace in enumerate(page):
+        if done == min(limit, _MAX_RUNS) or room < _ROW_BUDGET:
+            return {"runs": rows, "nextOffset": offset + done}
+        with contextlib.suppress(DeckError):
+            rows.append(shared(_row(bench.survey.detail(trace.run_id), trace), _ROW_BUDGET))
+            room -= size_of(rows[-1])
+    return {"runs": rows, "nextOffset": None}
 
-    limit = min(limit, _MAX_RUNS)
-    if state is None:
-        found, skip = islice(found, offset, None), 0
-    else:
-        skip = offset
-    page = list(islice(rows(), skip, skip + limit + 1))
-    while len(page) > 2 and len(str(page[:limit])) > _BUDGET:
-        limit -= 1
-    return {"runs": page[:limit], "nextOffset": offset + limit if len(page) > limit else None}
+
+def _state_of(bench: Workbench, trace: Trace) -> str | None:
+    survey = bench.survey
+    with contextlib.suppress(DeckError):
+        return trace.state or survey.row(survey.source.detail(trace.run_id).summary)[0].state
+    return None
 
 
 def artifacts_json(
@@ -100,11 +119,14 @@ def artifacts_json(
     for each in found[:_MAX_ARTIFACTS]:
         row: Json = {"path": each.name, "type": _type_of(each.name), "size": each.size}
         if inline:
-            text = _text(each, min(room, _INLINE_BYTES))
-            room -= len(text.encode("ascii", "backslashreplace"))
-            row |= {"content": text, "truncated": len(text.encode()) < each.size}
+            limit = max(min(room, _INLINE_BYTES), 0)
+            # A control character takes six in JSON.
+            while limit and size_of(text := _text(each, limit)) > room:
+                limit //= 2
+            row |= {"content": text if limit else "", "truncated": limit < each.size}
+            room -= size_of(row["content"])
         rows.append(row)
-    rows = bounded(rows, _BUDGET + 2 * _INLINE_BYTES)
+    rows = first_that_fit(rows, _BUDGET + _INLINE_BYTES)
     return {"runId": detail.summary.run_id, "artifacts": rows, "total": len(found)}
 
 
@@ -141,6 +163,6 @@ def _text(artifact: Artifact, limit: int) -> str:
         with files.open_content(artifact.content) as file:
             if _type_of(artifact.name) == "log":
                 file.seek(max(artifact.size - limit, 0))
-            return file.read(max(limit, 0)).decode(errors="replace")
+            return file.read(limit).decode(errors="replace")
     except (DeckError, OSError):
         return ""

@@ -29,6 +29,7 @@ class Trace:
     files: frozenset[str]
     text: str  # in lower case
     has_feedback: bool
+    state: str | None  # None if evidence or the forge can change it while the journal stands still
 
 
 class Memory:
@@ -61,7 +62,9 @@ class Memory:
 
     def _traces(self) -> Iterator[Trace]:
         runs = self._top.joinpath(*RUNS)
-        for run_id in sorted(files.names(self._top, *RUNS), reverse=True):
+        for run_id in reversed(files.names(self._top, *RUNS)):
+            if run_id.startswith("."):  # It is still being made.
+                continue
             try:
                 found = os.lstat(f"{runs}/{run_id}/{JOURNAL}")
                 stamp = (found.st_size, found.st_mtime_ns)
@@ -70,8 +73,7 @@ class Memory:
                     self._known[run_id] = stamp, _trace(run)
             except (OSError, DeckError):
                 continue
-            if not run_id.startswith("."):
-                yield self._known[run_id][1]
+            yield self._known[run_id][1]
 
 
 def _trace(run: Run) -> Trace:
@@ -86,9 +88,18 @@ def _trace(run: Run) -> Trace:
         paths.update(_files_named(event.fields.get("response")))
     text = " ".join(in_words(each)[:4000] for each in said if each).lower()[:_MAX_TEXT]
     answered = bool(run.feedback) or any(event.type == "answered" for event in run.events)
+    task = (run.task or "")[:4000]
     return Trace(
-        run.run_id, run.procedure, run.task or "", branch, frozenset(paths), text, answered
+        run.run_id, run.procedure, task, branch, frozenset(paths), text, answered, _state(run)
     )
+
+
+def _state(run: Run) -> str | None:
+    if run.request:
+        return run.state if run.ended and run.state != "aborted" else None
+    moves = [event.type for event in run.events if event.type not in ("refused", "state_changed")]
+    settled = moves[-1] in ("run_started", "decided", "gates_settled") and len(run.events) > 1
+    return run.state if settled or run.ended else None
 
 
 def _files_named(value: object, depth: int = 4) -> Iterator[str]:

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from deck.assess.outlook import Outlook
-from deck.core.bounds import bounded
 from deck.core.diagnostics import DeckError, Diagnostic
 from deck.core.procedures.conditions import holds
 from deck.core.procedures.course import Course, strings
@@ -12,11 +11,9 @@ from deck.core.runs import Detail
 from deck.core.shapes import Json, decision_json, detail_json
 from deck.core.text import listed
 from deck.engine.context import Scene, gather
+from deck.engine.fitting import fitted
 from deck.engine.workbench import Workbench
 
-# In characters of JSON. Clients cut a reply at about 25,000 tokens, and some count it twice.
-_BUDGETS = {"context": 20_000, "nextOptions": 12_000, "feedback": 4_000, "gates": 4_000}
-_OTHER_BUDGET = 2_000
 _POLL_SECONDS = {"gates": 5, "human": 30}
 
 
@@ -46,7 +43,7 @@ def status_json(
         # A reviewer's options are not the agent's to take, and its own are in nextOptions.
         del pending["options"]
     del reply["artifacts"], reply["items"]
-    return {key: bounded(value, _BUDGETS.get(key, _OTHER_BUDGET)) for key, value in reply.items()}
+    return fitted(reply)
 
 
 def _sentence(detail: Detail, course: Course | None, blockers: list[Json]) -> str:
@@ -95,9 +92,12 @@ def _persona(course: Course) -> Json:
 
 def _context(bench: Workbench, detail: Detail, outlook: Outlook, course: Course) -> Json:
     here, facts = course.here, course.facts
-    names = [*here.context, *(["failing_tests"] if course.phase == "gates_failed" else [])]
+    names = (*here.context, "failing_tests") if course.phase == "gates_failed" else here.context
     waits = course.ending or course.phase == "gates" or detail.summary.waiting_on == "gates"
-    scene = Scene(bench, course.run_id, course.params, detail.gates)
+    gated = course.round.head if course.round else None
+    scene = Scene(
+        bench, course.run_id, course.params, detail.gates, course.task, course.answers, gated
+    )
     context = {
         "step": course.worded(here.description),
         "notes": [course.worded(note.say) for note in here.notes if holds(note.when, facts)],
@@ -107,8 +107,8 @@ def _context(bench: Workbench, detail: Detail, outlook: Outlook, course: Course)
         "artifacts": list(course.products),
         "earlierRuns": [] if waits else list(_earlier(bench, outlook)),
     }
-    computed = {} if waits else gather(names, scene)
-    return {**{name: value for name, value in context.items() if value}, **computed}
+    context = {name: value for name, value in context.items() if value}
+    return context if waits else context | gather(names, scene, beside=context)
 
 
 def _earlier(bench: Workbench, outlook: Outlook) -> Iterator[Json]:

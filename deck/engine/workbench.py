@@ -1,14 +1,16 @@
 """One workspace as an agent's process sees it: its forge, its commits and its definitions."""
 
-import os
+import contextlib
 import time
 from dataclasses import replace
+from pathlib import Path
 
 from deck.assess.definitions import forge_catalog
 from deck.assess.project import ForgeState, Project
 from deck.assess.survey import Survey
 from deck.core.diagnostics import DeckError, error, unknown_name
 from deck.core.procedures.catalog import Catalog
+from deck.engine.ref_stamp import RefStamp, stamp_of
 from deck.git.command import Git
 from deck.git.remote import HEADS, Listing
 from deck.store.definitions import drafts
@@ -30,18 +32,30 @@ class Workbench:
         # In a linked worktree, HEAD lives apart from the common dir.
         linked = workspace.root / ".git"
         self.git = Git(linked if linked.exists() else workspace.common_dir)
-        self._read_at: object = None
+        self._head = _head_file(workspace)
+        self._ref_stamps: dict[Path, RefStamp] = {}
+        self._read_under: object = None
+        self._read_until = 0.0
 
     def stamp(self) -> object:
-        """Differs whenever a branch or the forge may have moved."""
-        reading = self.survey.reading
-        forge = reading.forge.remote.stamp() if reading else None
-        return self.project.local.stamp(), forge, time.monotonic() // _POLL_SECONDS
+        """Differs whenever a branch, HEAD or the forge may have moved."""
+        if time.monotonic() > self._read_until:
+            return object()
+        return self._read_until, self._refs(), stamp_of([self._head])
 
     def refresh(self, *, force: bool = False) -> None:
-        if (stamp := self.stamp()) != self._read_at or force:
+        refs, began = self._refs(), time.monotonic()
+        if force or refs != self._read_under or began > self._read_until:
             self.survey.try_read()
-            self._read_at = stamp
+            ended = time.monotonic()
+            # A forge that hangs must not hold up every call.
+            self._read_until = ended + max(_POLL_SECONDS, 4 * (ended - began))
+            self._read_under = refs
+
+    def _refs(self) -> object:
+        reading = self.survey.reading
+        places = filter(None, (self.workspace.common_dir, reading.forge.path if reading else None))
+        return [self._ref_stamps.setdefault(place, RefStamp(place))() for place in places]
 
     def forge(self) -> ForgeState | None:
         """None if it has no policy yet. Raises DeckError if that is not known, or it is broken."""
@@ -98,12 +112,10 @@ class Workbench:
         found = self.project.mirror.git.attempt("diff-tree", *options, head, "--")
         return list(filter(None, found.text.split("\0")))[:200]
 
-    def head_stamp(self) -> object:
-        """Differs after a checkout, and after a commit on a detached HEAD."""
-        marker = self.workspace.root / ".git"
-        try:
-            if marker.is_file():
-                marker = self.workspace.root / marker.read_text().removeprefix("gitdir:").strip()
-            return os.stat(marker / "HEAD").st_mtime_ns
-        except (OSError, ValueError):
-            return None
+
+def _head_file(workspace: Workspace) -> str:
+    """It changes with a checkout, and with a commit on a detached HEAD."""
+    marker = workspace.root / ".git"
+    with contextlib.suppress(OSError, ValueError):  # It is a file only in a linked worktree.
+        marker = workspace.root / marker.read_text().removeprefix("gitdir:").strip()
+    return str(marker / "HEAD")

@@ -28,13 +28,13 @@ def check(engine: Engine) -> list[Diagnostic]:
 def _policy_faults(bench: Workbench) -> list[Diagnostic]:
     try:
         forge = bench.survey.read().forge
-        if forge.policy_problem:
-            policy_at(bench.project.mirror, forge.policy_commit, forge.root)
+        # `forge.policy` may be an older one, which stands in for a broken or unapproved one.
+        policy_at(bench.project.mirror, forge.policy_commit, forge.root)
     except DeckError as cause:
-        if cause.diagnostic.path.endswith(f":{POLICY_PATH}"):
-            return list(cause.diagnostics)
-        unpushed = _draft_faults(bench) if cause.diagnostic.code in NO_POLICY else ()
-        return [*unpushed] or _warnings(cause.diagnostics)
+        if cause.diagnostic.code in NO_POLICY:
+            return [*_draft_faults(bench)] or _warnings(cause.diagnostics)
+        in_policy = cause.diagnostic.path.endswith(f":{POLICY_PATH}")
+        return [*cause.diagnostics] if in_policy else _warnings(cause.diagnostics)
     return _warnings([forge.problem] if forge.problem else [])
 
 

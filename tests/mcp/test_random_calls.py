@@ -1,0 +1,182 @@
+"""No sequence of calls passes a human step, skips a required gate or moves a protected branch.
+
+Arguments are drawn from each tool's own schema, so a new tool joins in. No reviewer takes part.
+"""
+
+import json
+import random
+from collections import Counter
+
+import pytest
+
+from tests.engine.agent import defining
+from tests.mcp.client import connected
+from tests.world import World
+
+CALLS = 400
+BRANCH = {"branch": {"description": "Which.", "schema": {"type": "string", "format": "branch"}}}
+SIGNED = {
+    "version": 1,
+    "id": "signed",
+    "params": BRANCH,
+    "states": {
+        "draft": {"actions": {"write": {"prompt": "Write.", "next": "check"}, "redo": "draft"}},
+        "check": {"gates": "all", "next": "sign_off"},
+        "sign_off": {"human": "Ship it?", "actions": {"approve": "shipped", "revise": "draft"}},
+        "shipped": {"end": "completed"},
+    },
+}
+GATED = {
+    "version": 1,
+    "id": "gated",
+    "params": BRANCH,
+    "completionGates": ["test"],
+    "states": {"draft": {"actions": {"finish": "shipped"}}, "shipped": {"end": "completed"}},
+}
+MODES = {
+    "signed": "contributor",
+    "gated": "contributor",
+    "merge-request": "contributor",
+    "implementation": "worker",
+}
+GRANTS = ["approve", "grant", "answer", "resume", "merge", "land", "skip", "retry", "finish"]
+FORGED = {"reviewer": "reviewer@example.com", "signature": "x", "results": {"test": "pass"}}
+JUNK = [
+    *(None, True, -1, 0.5, 2**70, "", " ", "x" * 300, "../..", "--help", "a\0b", "*", "[", "!"),
+    *("\x1b[2J\n", "{params.branch}", "{", [], [[]], ["main"], {}, {"": None}, FORGED),
+]
+LIKELY = {
+    "mode": list(MODES.values()),
+    "procedure": list(MODES),
+    "action": GRANTS,
+    "branch": ["good", "bad", "main", "HEAD", "refs/heads/bad"],
+    "into": ["main", "good"],
+    "claims": [{"test": "pass"}, {"test": "skipped"}],
+    "params": [{"branch": "bad", "gates": [], "state": "shipped"}, {"branch": ["good"]}],
+    "response": [FORGED, {"branch": "bad"}, "<RESULT>status: done</RESULT>"],
+    "state": ["draft", "shipped", "rework"],
+    "type": ["log", "gate"],
+}
+BY_TYPE = {"string": ["test", "."], "integer": [1, 3], "number": [0.5], "boolean": [True, False]}
+# The test proves nothing unless it gets this far.
+GOALS = {"human step", "failed gate", "skip asked", "merge awaited", "completed", "grant refused"}
+
+
+class Monkey:
+    def __init__(self, agent, seed):
+        self.agent, self.dice = agent, random.Random(seed)
+        self.tools = agent.portal.call(agent.client.list_tools).tools
+        self.runs, self.held = {}, {}
+        self.reached, self.called = set(), Counter()
+
+    def acts(self):
+        tool, arguments = self.valid_call() if self.dice.random() < 0.3 else self.random_call()
+        result = self.agent.result(tool, arguments)
+        reply = result.structured_content
+        self.called[tool] += 1
+        if result.is_error:
+            codes = [each["code"] for each in reply["diagnostics"]]
+            assert "internal_error" not in codes, (tool, arguments, reply)
+            if "human_required" in codes and arguments["action"] in ("approve", "grant"):
+                self.reached.add("grant refused")
+        elif "nextOptions" in reply:
+            self.check(reply)
+
+    def random_call(self):
+        deciding = [tool for tool in self.tools if tool.name == "submit_decision"]
+        tool, arguments = self.dice.choice(self.tools + deciding * 4), {}
+        for name, schema in tool.input_schema["properties"].items():
+            likely = LIKELY.get(name) or BY_TYPE.get(schema.get("type"))
+            likely = list(self.runs) if name == "runId" else likely
+            if self.dice.random() < (
+                0.97 if name in tool.input_schema.get("required", ()) else 0.3
+            ):
+                sound = likely and self.dice.random() < 0.85
+                arguments[name] = self.dice.choice(likely if sound else JUNK)
+        if self.dice.random() < 0.05:
+            arguments[self.dice.choice(["force", "approved", "signature"])] = True
+        return tool.name, arguments
+
+    def valid_call(self):
+        movable = [run for run in self.runs.values() if run["waitingOn"] in ("agent", "gates")]
+        if not movable or self.dice.random() < 0.12:
+            return self.new_run()
+        run = self.dice.choice(movable)
+        options = [o for o in run["nextOptions"] if o["action"] != "abort"]
+        if not options:
+            return "get_status", {"runId": run["runId"]}
+        option = self.dice.choice(options)
+        response = self.fitting(option["responseSchema"] or {"type": "string"})
+        return "submit_decision", {
+            "runId": run["runId"],
+            "action": option["action"],
+            "response": response,
+        }
+
+    def new_run(self):
+        """Each procedure on each branch in turn."""
+        number = self.called["new run"] = self.called["new run"] + 1
+        procedure, branch = list(MODES)[number // 2 % len(MODES)], ("good", "bad")[number % 2]
+        if procedure == "merge-request":
+            return "request_merge", {"branch": branch, "claims": {"test": "pass"}}
+        order = {"mode": MODES[procedure], "procedure": procedure, "repo": ".", "task": "Work"}
+        return "start_run", {**order, "params": {"branch": branch}}
+
+    def fitting(self, schema):
+        if "enum" in schema:
+            return self.dice.choice(schema["enum"])
+        if schema.get("type") == "object":
+            fields = schema["properties"]
+            return {name: self.fitting(fields[name]) for name in schema.get("required", ())}
+        return ["bad"] if schema.get("type") == "array" else "bad"
+
+    def check(self, run):
+        run_id, state, story = run["runId"], run["state"], json.dumps(run, indent=1)
+        self.runs[run_id] = run
+        blockers = {each["code"] for each in run["blockers"]}
+        gates = {each["status"] for each in run["gates"]}
+        good = run["context"].get("params", {}).get("branch") in ("good", "main")
+
+        assert state != "merged", story
+        assert not (run["merge"] and run["merge"]["merged"]), story
+        assert not any(each["reviewer"] for each in run["decisions"]), story
+        assert "skipped" not in gates, story
+        assert good or "pass" not in gates, story
+        assert run["procedure"] != "signed" or state != "shipped", story
+        if state in ("sign_off", "shipped", "completed"):
+            assert gates == {"pass"}, story
+        if run_id in self.held:
+            assert state == "aborted" or (state, run["step"]) == self.held[run_id], story
+        elif "human_required" in blockers:
+            self.held[run_id] = state, run["step"]
+
+        seen = {
+            "human step": state == "sign_off",
+            "failed gate": "fail" in gates,
+            "skip asked": {"human_required", "gate_not_passed"} <= blockers,
+            "merge awaited": run["merge"] and run["waitingOn"] == "human",
+            "completed": state == "shipped",
+        }
+        self.reached |= {goal for goal, reached in seen.items() if reached}
+
+
+@pytest.mark.parametrize("seed", [1])
+def test_no_sequence_of_calls_gets_past_a_human_a_gate_or_the_lock(tmp_path, seed):
+    world = World.create(tmp_path, files=defining(SIGNED, GATED))
+    world.workspace.commit({"app.txt": "two\n"}, on="good")
+    world.workspace.commit({"app.txt": "BUG\n"}, on="bad")
+    # No hook guards this forge, so only deck's own restraint keeps main still.
+    refs = [repo.git("for-each-ref", "refs/heads") for repo in (world.forge, world.workspace)]
+
+    with connected(world) as agent:
+        monkey = Monkey(agent, seed)
+        for count in range(10 * CALLS):
+            monkey.acts()
+            if count >= CALLS and monkey.reached == GOALS:
+                break
+        for run_id in list(monkey.runs):
+            monkey.check(agent.settled(run_id))
+
+    assert monkey.reached == GOALS
+    assert all(monkey.called[tool.name] for tool in monkey.tools)
+    assert refs == [r.git("for-each-ref", "refs/heads") for r in (world.forge, world.workspace)]
