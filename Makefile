@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test check format screenshots clean
+.PHONY: demo test check format screenshots bench clean
 
 demo: $(VENV)/.installed
 	$(BIN)/deck demo
@@ -23,6 +23,9 @@ format: $(VENV)/.installed-dev
 
 screenshots: $(VENV)/.installed-dev
 	$(BIN)/python -m tests.screenshots screenshots
+
+bench: $(VENV)/.installed-dev
+	$(BIN)/python -m benchmarks $(ONLY)
 
 clean:
 	rm -rf $(VENV) .mypy_cache .ruff_cache .pytest_cache .import_linter_cache .hypothesis

@@ -1,0 +1,1 @@
+"""Measurements, not tests: `make bench` prints them, and docs/performance.md keeps them."""

@@ -1,0 +1,30 @@
+"""One figure, printed as a row of a Markdown table."""
+
+import statistics
+from dataclasses import dataclass
+from typing import ClassVar
+
+
+@dataclass(frozen=True)
+class Row:
+    HEADING: ClassVar = "| Measure | Median | p95 | Samples | Note |\n|---|---|---|---|---|"
+
+    name: str
+    seconds: list[float]
+    note: str = ""
+    met: bool | None = None  # None where there is no target
+
+    def __str__(self):
+        ordered = sorted(self.seconds)
+        tail = _ms(ordered[len(ordered) * 95 // 100]) if len(ordered) >= 20 else ""
+        note = self.note + {None: "", True: ": met", False: ": MISSED"}[self.met]
+        median = _ms(statistics.median(ordered))
+        return f"| {self.name} | {median} | {tail} | {len(ordered)} | {note} |"
+
+
+def ratio(these, those):
+    return statistics.median(these) / statistics.median(those)
+
+
+def _ms(seconds):
+    return f"{seconds * 1000:,.{2 if seconds < 0.01 else 0}f} ms"
