@@ -84,6 +84,16 @@ def parse(argv: list[str]) -> argparse.Namespace:
     show.add_argument("run", metavar="RUN", help="a run's id, or enough of its start or end")
     show.add_argument("--source", metavar="SOURCE", help=_SOURCE)
 
+    validate = command("validate", "check the policy, procedures and personas", json=True)
+    validate.add_argument(
+        "paths", metavar="PATH", nargs="*", help="a file or a folder (default: this project's)"
+    )
+    validate.add_argument("--strict", action="store_true", help="fail on warnings too")
+
+    schema = command("schema", "print a JSON Schema for an editor")
+    kinds = ("policy", "procedure", "persona", "config")
+    schema.add_argument("kind", nargs="?", choices=kinds, help="default: all of them, by name")
+
     command("audit", "check every commit on the protected branches since the anchor", json=True)
     command("doctor", "check the set-up, and say how strong the lock is", json=True)
     command("mcp", "serve agents over MCP, on standard input and output")

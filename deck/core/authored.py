@@ -1,8 +1,9 @@
 """Turns a file that a person wrote into a model, or into every diagnostic at once."""
 
 import re
-from collections.abc import Iterator
-from typing import Annotated, Any, Literal, TypeVar
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 from pydantic.alias_generators import to_camel
@@ -12,6 +13,7 @@ from deck.core.diagnostics import DeckError, Diagnostic, unknown_name
 from deck.lock.document import Document, DocumentError, load
 
 M = TypeVar("M", bound=BaseModel)
+Place = tuple[str | int, ...]
 
 
 class Authored(BaseModel):
@@ -72,26 +74,78 @@ def check_version(document: Document, path: str, known: int) -> None:
 
 def build(model: type[M], document: Document, path: str) -> M:
     try:
-        return model.model_validate({} if document.value is None else document.value)
+        return model.model_validate(content_of(document))
     except ValidationError as cause:
-        details = cause.errors()
-        # A list is not also too short because its only item is wrong.
-        parents = {detail["loc"][:-1] for detail in details}
-        details = [d for d in details if d["type"] != "too_short" or d["loc"] not in parents]
-        found = [_explain(model, detail, document, path) for detail in details]
+        found = [fault.diagnostic for fault in faults_in(model, cause, document, path)]
         raise DeckError(*sorted(found, key=lambda each: each.line or 0)) from None
+
+
+def content_of(document: Document) -> object:
+    """`$schema` is how a JSON file tells an editor what it is."""
+    value = {} if document.value is None else document.value
+    return {k: v for k, v in value.items() if k != "$schema"} if isinstance(value, dict) else value
+
+
+def as_written(document: Document, place: Place) -> Place:
+    """Where a place in a model lies in the file, whose short forms leave steps out."""
+    value, found = document.value, []
+    for part in place:
+        held = range(len(value)) if isinstance(value, list) else value
+        if isinstance(held, dict | range) and part in held:
+            value = value[part]
+            found.append(part)
+        elif part not in (0, "oneOf"):
+            break
+    return tuple(found)
+
+
+def closest(name: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
+    import difflib
+
+    return next(iter(difflib.get_close_matches(name, list(known), 1, cutoff)), None)
+
+
+def keys_of(model: type[BaseModel]) -> list[str]:
+    return [field.alias or name for name, field in model.model_fields.items()]
+
+
+class Fault(NamedTuple):
+    diagnostic: Diagnostic
+    place: Place  # as written
+    meant: str | None  # for an unknown key, the one that it resembles
+
+
+def faults_in(
+    model: type[BaseModel], cause: ValidationError, document: Document, path: str
+) -> list[Fault]:
+    """One for each mistake, and none for what only follows from another."""
+    details = cause.errors()
+    parents = {detail["loc"][:-1] for detail in details}
+    meant = {
+        place: closest(str(place[-1]), _keys_at(model, place[:-1]))
+        for place in (d["loc"] for d in details if d["type"] == "extra_forbidden")
+    }
+    misspelt = {(*place[:-1], key) for place, key in meant.items()}
+    return [
+        Fault(_explain(model, d, document, path), as_written(document, loc), meant.get(loc))
+        for d in details
+        for loc in [d["loc"]]
+        if not (d["type"] == "too_short" and loc in parents)
+        and not (d["type"] == "missing" and loc in misspelt)
+    ]
 
 
 def _explain(
     model: type[BaseModel], detail: ErrorDetails, document: Document, path: str
 ) -> Diagnostic:
-    place = tuple(part for part in detail["loc"] if part != "[key]")
-    line = document.line_of(place)
+    place = as_written(document, detail["loc"])
+    line, last = document.line_of(place), str(detail["loc"][-1:] and detail["loc"][-1])
     name = ".".join(map(str, place)) or "the file"
     if detail["type"] == "extra_forbidden":
-        known = _keys_at(model, place[:-1])
-        return unknown_name("unknown_key", path, "key here", str(place[-1]), known, line)
+        known = _keys_at(model, detail["loc"][:-1])
+        return unknown_name("unknown_key", path, "key here", last, known, line)
     if detail["type"] == "missing":
+        name = ".".join(map(str, (*place, last)))
         return Diagnostic("missing_key", path, f"{name} is missing.", "Add it.", line=line)
     if detail["input"] is None and detail["type"] != "value_error":
         advice = 'Give it one ("" for empty text), or remove the line.'
@@ -105,10 +159,14 @@ def _explain(
         reason = "Input should not be empty"
     reason = reason.replace("Input should", "This should").replace("a valid tuple", "a list")
     actual = repr(detail["input"])[:80]
+    choices = re.findall(r"'(\w+)'", reason) if detail["type"] == "literal_error" else []
+    if isinstance(word := detail["input"], str) and closest(word[:80], choices):
+        found = unknown_name("bad_value", path, "choice", word[:80], choices, line)
+        return replace(found, message=f"{name} cannot be {actual}.")
     return Diagnostic("bad_value", path, f"{name}: {reason}.", line=line, actual=actual)
 
 
-def _keys_at(model: type[BaseModel], place: tuple[str | int, ...]) -> list[str]:
+def _keys_at(model: type[BaseModel], place: Place) -> list[str]:
     """The keys of the model that sits at `place`. Names and indexes on the way are stepped over."""
     skip = 0
     for part in place:
@@ -118,7 +176,7 @@ def _keys_at(model: type[BaseModel], place: tuple[str | int, ...]) -> list[str]:
         fields = {field.alias or name: field for name, field in model.model_fields.items()}
         if isinstance(part, str) and part in fields:
             model, skip = next(_models_in(fields[part].annotation, 0), (model, 0))
-    return [field.alias or name for name, field in model.model_fields.items()]
+    return keys_of(model)
 
 
 def _models_in(annotation: Any, depth: int) -> Iterator[tuple[type[BaseModel], int]]:

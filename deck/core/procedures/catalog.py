@@ -10,12 +10,14 @@ from deck.core.authored import build, check_version, read_document
 from deck.core.diagnostics import DeckError, Diagnostic
 from deck.core.digests import digest
 from deck.core.procedures.lexrunner import LexRunnerProcedure
+from deck.core.procedures.literals import as_meant
 from deck.core.procedures.model import ALL, DEFINITION_VERSION, Persona, Procedure
-from deck.lock.document import Document
+from deck.lock.document import MAX_DEPTH, MAX_VALUES, Document
 
 Origin = Literal["builtin", "forge", "draft"]
 Kind = Literal["procedures", "personas"]
 KINDS: tuple[Kind, ...] = ("procedures", "personas")
+NAME_KEYS: Mapping[Kind, str] = {"procedures": "id", "personas": "mode"}
 SUFFIXES = (".yaml", ".yml", ".json")
 M = TypeVar("M", Procedure, Persona)
 
@@ -25,7 +27,7 @@ class File:
     kind: Kind
     origin: Origin
     path: str
-    data: bytes
+    data: bytes | Document
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,25 @@ class Defined(Generic[M]):
 
     @property
     def edition(self) -> str:
-        return digest(self.document.value)[:16]
+        """The order of keys counts: a run begins at the first state."""
+        return digest(json.dumps(self.document.value).encode())[:16]
+
+
+@dataclass(frozen=True)
+class Broken:
+    """A file that defines nothing, until it is mended."""
+
+    kind: Kind
+    origin: Origin
+    path: str
+    document: Document
+
+    @property
+    def name(self) -> str:
+        """What it was most likely meant to define."""
+        value = self.document.value
+        said = value.get(NAME_KEYS[self.kind]) if isinstance(value, dict) else None
+        return said if isinstance(said, str) else self.path.rpartition("/")[2].rpartition(".")[0]
 
 
 @dataclass(frozen=True)
@@ -45,6 +65,8 @@ class Catalog:
     procedures: Mapping[str, Defined[Procedure]] = field(default_factory=dict)
     personas: Mapping[str, Defined[Persona]] = field(default_factory=dict)
     problems: tuple[Diagnostic, ...] = ()  # files that could not be read, and repeated names
+    broken: tuple[Broken, ...] = ()
+    shadowed: tuple[Defined[Procedure] | Defined[Persona], ...] = ()
 
     def over(self, other: "Catalog") -> "Catalog":
         """Both, with this one's winning where a name is shared."""
@@ -52,7 +74,18 @@ class Catalog:
             {**other.procedures, **self.procedures},
             {**other.personas, **self.personas},
             (*other.problems, *self.problems),
+            (*other.broken, *self.broken),
+            (
+                *other.shadowed,
+                *self.shadowed,
+                *(each for name, each in other.procedures.items() if name in self.procedures),
+                *(each for name, each in other.personas.items() if name in self.personas),
+            ),
         )
+
+    def names(self, kind: Kind) -> list[str]:
+        """With those of broken files, since to name one of them is no second fault."""
+        return [*getattr(self, kind), *(each.name for each in self.broken if each.kind == kind)]
 
     def modes_for(self, procedure: str) -> list[str]:
         """Built-in personas cannot know a project's procedures, so they take unlisted ones."""
@@ -73,9 +106,13 @@ def catalog_of(files: Iterable[File]) -> Catalog:
     procedures: dict[str, Defined[Procedure]] = {}
     personas: dict[str, Defined[Persona]] = {}
     problems: list[Diagnostic] = []
+    broken: list[Broken] = []
     for file in files:
+        document = Document()
         try:
-            document = read_document(file.data, file.path)
+            data = file.data
+            document = read_document(data, file.path) if isinstance(data, bytes) else data
+            document = Document(as_meant(document.value), document.lines)
             if file.kind == "procedures":
                 procedure = read_procedure(document, file.path)
                 _add(procedures, procedure.id, Defined(procedure, file.origin, file.path, document))
@@ -84,16 +121,21 @@ def catalog_of(files: Iterable[File]) -> Catalog:
                 _add(personas, persona.mode, Defined(persona, file.origin, file.path, document))
         except DeckError as cause:
             problems += cause.diagnostics
-    return Catalog(procedures, personas, tuple(problems))
+            broken.append(Broken(file.kind, file.origin, file.path, document))
+    return Catalog(procedures, personas, tuple(problems), tuple(broken))
 
 
 def is_lexrunner(document: Document) -> bool:
-    return isinstance(document.value, dict) and "schemaVersion" in document.value
+    """By most of its signs, so that one slip does not get it read in the other shape."""
+    if not isinstance(value := document.value, dict):
+        return False
+    keys = sum(key in value for key in ("schemaVersion", "initialState", "transitions"))
+    return keys + isinstance(value.get("states"), list) >= 2
 
 
 def read_procedure(document: Document, path: str) -> Procedure:
     if is_lexrunner(document):
-        return build(LexRunnerProcedure, document, path).converted()
+        document = build(LexRunnerProcedure, document, path).converted(document)
     check_version(document, path, DEFINITION_VERSION)
     return build(Procedure, document, path)
 
@@ -105,18 +147,32 @@ def read_persona(document: Document, path: str) -> Persona:
 
 def catalog_kept(value: object, path: str) -> Catalog:
     """The definitions that a journal keeps. They are drafts until something vouches for them."""
-    return _kept(json.dumps(value), path.rpartition("/")[2])
+    lists = {kind: value.get(kind) if isinstance(value, dict) else None for kind in KINDS}
+    kept = [
+        (kind, json.dumps(each))
+        for kind, items in lists.items()
+        for each in (items if isinstance(items, list) else ())
+        if _within_limits(each)
+    ]
+    return _kept(tuple(kept), path.rpartition("/")[2])
 
 
 @lru_cache(maxsize=128)
-def _kept(text: str, path: str) -> Catalog:
-    value = json.loads(text)
-    lists = {kind: value.get(kind) if isinstance(value, dict) else None for kind in KINDS}
-    return catalog_of(
-        File(kind, "draft", path, json.dumps(each, ensure_ascii=False).encode(errors="replace"))
-        for kind, items in lists.items()
-        for each in (items if isinstance(items, list) else ())
-    )
+def _kept(texts: tuple[tuple[Kind, str], ...], path: str) -> Catalog:
+    """Not through YAML, which reads some of JSON's numbers and characters differently."""
+    return catalog_of(File(kind, "draft", path, Document(json.loads(text))) for kind, text in texts)
+
+
+def _within_limits(value: object) -> bool:
+    """Those of a file."""
+    level, size = [value], 0
+    for _ in range(MAX_DEPTH + 1):
+        holders = (each for each in level if isinstance(each, dict | list))
+        level = [item for h in holders for item in (h.values() if isinstance(h, dict) else h)]
+        size += len(level)
+        if not level or size > 2 * MAX_VALUES:
+            break
+    return not level
 
 
 def _add(known: dict[str, Defined[M]], name: str, new: Defined[M]) -> None:

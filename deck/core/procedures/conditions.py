@@ -55,9 +55,14 @@ def holds(condition: Mapping[str, Test], facts: Facts) -> bool:
 
 def look_up(path: str, facts: Facts) -> Any:
     value: Any = facts
-    for part in path.split("."):
+    for part in steps_of(path):
         value = value.get(part) if isinstance(value, Mapping) else None
     return value
+
+
+def steps_of(path: str) -> list[str]:
+    """A gate's name may itself hold dots."""
+    return path.split(".", 1 if path.startswith("gates.") else -1)
 
 
 def fill(text: str, facts: Facts) -> str:

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
+from deck.core.authored import Place
 from deck.core.procedures.model import Procedure, Route, State
-
-Place = tuple[str | int, ...]  # within a state, as its author wrote it
 
 
 def routes_of(state: State) -> Iterator[tuple[Place, Route]]:
+    """Each with its place within the state."""
     for name, action in state.actions.items():
         yield from ((("actions", name, "next", at), each) for at, each in enumerate(action.next))
     yield from ((("next", at), each) for at, each in enumerate(state.next))

@@ -1,0 +1,153 @@
+"""Finds the files that people write for deck, and tells what kind each one is."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from deck.core.authored import closest, read_document
+from deck.core.diagnostics import DeckError, Diagnostic
+from deck.core.procedures.catalog import KINDS
+from deck.lock.document import MAX_BYTES
+from deck.lock.rules import POLICY_PATH
+from deck.store import files
+from deck.store.definitions import is_definition
+from deck.store.workspace import find_workspace
+
+# The keys that give each kind away, where its place does not.
+_SIGNS = {
+    "procedures": {"states", "initialState", "transitions", "initial"},
+    "personas": {"mode", "procedures", "forbidden"},
+    "policy": {"protected", "reviewers"},
+    "config": {"sandbox", "maxParallelGates"},
+}
+_PLACES = ("policy.yaml", *KINDS)
+
+
+@dataclass(frozen=True)
+class Found:
+    path: Path
+    label: str  # as the user would type it
+    kind: str | None
+    project: Path | None = None  # set if deck reads the file from where it is
+    data: bytes = b""
+    problem: Diagnostic | None = None
+
+
+def project_of(folder: Path) -> Path:
+    if workspace := find_workspace(folder):
+        return workspace.root
+    return next((each for each in (folder, *folder.parents) if (each / ".deck").is_dir()), folder)
+
+
+def files_named(path: Path, here: Path) -> tuple[list[Found], list[Diagnostic]]:
+    """What a path stands for, and remarks on its layout. Raises DeckError if it is not there."""
+    path = Path(os.path.abspath(path))
+    try:
+        path.stat()
+    except OSError as cause:
+        raise files.explain(cause, Path(_label(path, here))) from None
+    top = next((e.parent for e in (path / ".deck", path, *path.parents) if _is_deck(e)), None)
+    found, remarks = project_files(top, here) if top else ([], [])
+    found = [each for each in found if each.path.is_relative_to(path)]
+    if top and (found or path in (top, top / ".deck")):
+        wanted = _label(path, here)
+        return found, [e for e in remarks if path == top or e.path.startswith(wanted)]
+    if not path.is_dir():
+        return [_loose(path, here)], []
+    folders = [path, *(path / kind for kind in KINDS if (path / kind).is_dir())]
+    loose = [
+        _loose(folder / name, here)
+        for folder in folders
+        for name in files.names(folder)
+        if is_definition(name)
+    ]
+    return [e for e in loose if not e.problem or e.problem.code != "unknown_kind"], []
+
+
+def project_files(project: Path, here: Path) -> tuple[list[Found], list[Diagnostic]]:
+    """Read as the engine reads them, so that a link is refused here too."""
+    found: list[Found] = []
+    remarks: list[Diagnostic] = []
+    try:
+        names = files.names(project, ".deck")
+    except DeckError as cause:
+        return [], [replace(cause.diagnostic, path=_label(project / ".deck", here))]
+    for name in names:
+        label = _label(project / ".deck" / name, here)
+        if name == "policy.yaml":
+            found.append(_read(project, (".deck", name), "policy", here))
+        elif name in KINDS:
+            try:
+                found += _definitions(project, name, here, remarks)
+            except DeckError as cause:
+                remarks.append(replace(cause.diagnostic, path=label))
+        elif _is_meant(name) and (meant := closest(name.lower(), _PLACES, 0.7)):
+            remarks.append(_ignored(label, f'Did you mean "{meant}"?'))
+    if "policy.yaml" not in names:
+        message = "There is no policy, so no gate's name was checked."
+        label, advice = _label(project / POLICY_PATH, here), "Run `deck init` to write one."
+        missing = Diagnostic("policy_missing", label, message, advice)
+        remarks.append(replace(missing, severity="warning") if found else missing)
+    return found, remarks
+
+
+def _definitions(
+    project: Path, kind: str, here: Path, remarks: list[Diagnostic]
+) -> Iterator[Found]:
+    for name in files.names(project, ".deck", kind):
+        if is_definition(name):
+            yield _read(project, (".deck", kind, name), kind, here)
+        elif _is_meant(name):
+            advice = f"It reads the .yaml, .yml and .json files that lie directly in .deck/{kind}."
+            remarks.append(_ignored(_label(project / ".deck" / kind / name, here), advice))
+
+
+def _read(root: Path, parts: tuple[str, ...], kind: str | None, here: Path) -> Found:
+    path = root.joinpath(*parts)
+    found = Found(path, _label(path, here), kind, root)
+    try:
+        return replace(found, data=files.read(root, *parts, limit=MAX_BYTES) or b"")
+    except DeckError as cause:
+        return replace(found, problem=replace(cause.diagnostic, path=found.label))
+
+
+def _loose(path: Path, here: Path) -> Found:
+    """A file that deck would not come upon by itself. It may be a link."""
+    real, label = Path(os.path.realpath(path)), _label(path, here)
+    found = replace(
+        _read(real.parent, (real.name,), None, here), path=path, label=label, project=None
+    )
+    if found.problem:
+        return replace(found, problem=replace(found.problem, path=label))
+    try:
+        value = read_document(found.data, label).value
+    except DeckError as cause:
+        return replace(found, problem=cause.diagnostic)
+    keys = value if isinstance(value, dict) else {}
+    by_content = (kind for kind, signs in _SIGNS.items() if signs & keys.keys())
+    by_place = (kind for kind in _SIGNS if kind in (path.stem, path.parent.name))
+    if kind := next(by_content, None) or next(by_place, None):
+        return replace(found, kind=kind)
+    message = "This is no policy, procedure, persona or config."
+    advice = "A policy has `protected`, a procedure has `states`, and a persona has `mode`."
+    return replace(found, problem=Diagnostic("unknown_kind", label, message, advice))
+
+
+def _is_deck(path: Path) -> bool:
+    return path.name == ".deck" and os.path.lexists(path)
+
+
+def _is_meant(name: str) -> bool:
+    """Not a note, or what an editor or a merge leaves behind."""
+    litter = ("~", ".bak", ".orig", ".swp", ".tmp")
+    return not name.lower().startswith((".", "#", "readme")) and not name.endswith(litter)
+
+
+def _ignored(label: str, advice: str) -> Diagnostic:
+    return Diagnostic("file_ignored", label, "deck does not read this.", advice, "warning")
+
+
+def _label(path: Path, here: Path) -> str:
+    near = path.is_relative_to(here) or path.is_relative_to(project_of(here))
+    return os.path.relpath(path, here) if near else str(path)

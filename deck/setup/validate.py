@@ -1,0 +1,113 @@
+"""Checks authored files as they are on disk. It needs no forge and no git, and writes nothing."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from deck.core.authored import closest, read_document
+from deck.core.config import parse_config
+from deck.core.diagnostics import DeckError, Diagnostic, error
+from deck.core.policy import parse_policy
+from deck.core.procedures.catalog import KINDS, Catalog, File, catalog_of
+from deck.core.procedures.lint import catalog_faults, shadowed_drafts
+from deck.lock.document import Document
+from deck.lock.rules import POLICY_PATH
+from deck.setup.authored_files import Found, files_named, project_files, project_of
+from deck.setup.last_fetched import last_fetched
+from deck.store.definitions import builtins
+
+
+@dataclass
+class Report:
+    checked: list[str] = field(default_factory=list)
+    diagnostics: list[Diagnostic] = field(default_factory=list)
+
+
+def validate(paths: Sequence[Path], here: Path) -> Report:
+    """The named files and folders, or else the project around `here`. Raises DeckError."""
+    home = project_of(here)
+    if not paths and not (home / ".deck").is_dir():
+        message, advice = f"There is no {POLICY_PATH} to check.", "Run `deck init` to write one."
+        return Report([], [Diagnostic("policy_missing", str(home), message, advice)])
+    report, projects = Report(), dict[Path, dict[Path, Found]]()
+    for path in paths or [home]:
+        found, remarks = files_named(here / path, here)
+        report.diagnostics += remarks
+        for each in found:
+            projects.setdefault(each.project or home, {})[each.path] = each
+    for project, named in projects.items():
+        report.checked += [each.label for each in named.values()]
+        report.diagnostics += _check(project, list(named.values()), here)
+    if not report.checked and not report.diagnostics:
+        advice = "Name a policy, a procedure, a persona or a folder that holds some."
+        raise error("unknown_kind", paths[0], "There is nothing here to check.", advice)
+    report.diagnostics.sort(key=lambda each: (each.path, each.line or 0))
+    return report
+
+
+def _check(project: Path, named: list[Found], here: Path) -> Iterator[Diagnostic]:
+    """The project's other files are read too, since the named ones may refer to them."""
+    paths = {each.path for each in named}
+    around = [each for each in project_files(project, here)[0] if each.path not in paths]
+    for each in named:
+        if each.problem:
+            yield each.problem
+        elif check := _CHECKS.get(each.kind or ""):
+            try:
+                yield from check(each)
+            except DeckError as cause:
+                yield from cause.diagnostics
+    policy = next((each for each in (*named, *around) if each.kind == "policy"), None)
+    rules = _document(policy)
+    drafts = _catalog([each for each in (*around, *named) if each.project])
+    elsewhere = _catalog([each for each in named if not each.project])
+    found = catalog_faults(elsewhere.over(drafts.over(builtins())), _gates(rules))
+    if drafts.procedures or drafts.personas:
+        root, forged = last_fetched(project, rules.value)
+        found += shadowed_drafts(forged.over(builtins().over(drafts)), root)
+    labels = {each.label for each in named}
+    yield from (each for each in found if each.path in labels)
+
+
+def _policy_faults(file: Found) -> Iterator[Diagnostic]:
+    policy = parse_policy(file.data, file.label)
+    if not policy.gates and not policy.allow_no_gates:
+        message = "The policy has no gates, so nothing can be merged."
+        advice, line = "Add a gate, or set allowNoGates.", _document(file).line_of(("gates",))
+        yield Diagnostic("no_gates", file.label, message, advice, "warning", line)
+
+
+def _config_faults(file: Found) -> Iterator[Diagnostic]:
+    parse_config(file.data, file.label)
+    yield from ()
+
+
+# The kinds that stand alone. Each check may also raise DeckError.
+_CHECKS: dict[str, Callable[[Found], Iterator[Diagnostic]]] = {
+    "policy": _policy_faults,
+    "config": _config_faults,
+}
+
+
+def _catalog(files: list[Found]) -> Catalog:
+    return catalog_of(
+        File(kind, "draft", each.label, each.data)
+        for each in files
+        for kind in KINDS
+        if each.kind == kind and not each.problem
+    )
+
+
+def _document(file: Found | None) -> Document:
+    with contextlib.suppress(DeckError):
+        return read_document(file.data, file.label) if file else Document()
+    return Document()
+
+
+def _gates(policy: Document) -> list[str] | None:
+    """Their names, even from a policy with faults. None where they cannot be known."""
+    if not isinstance(value := policy.value, dict):
+        return None
+    gates = value.get(closest("gates", value, 0.7) or "") or {}
+    return list(gates) if isinstance(gates, dict) else None
