@@ -1,17 +1,35 @@
 """The command line: parses arguments and hands over. Each command is imported when it is used."""
 
-import importlib
 import os
 import sys
 from collections.abc import Sequence
 
-from deck.cli.output import complain
-from deck.cli.parser import parse
-from deck.core.diagnostics import DeckError
+HOOK_CLIENTS = ("claude", "codex")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    args = parse(list(sys.argv[1:] if argv is None else argv))
+    words = list(sys.argv[1:] if argv is None else argv)
+    if words[:1] != ["hook"]:
+        return _run(words)
+    # The hook runs before each of an agent's tool calls, so it does without the parser.
+    if len(words) == 2 and words[1] in HOOK_CLIENTS:
+        from deck.cli.hook import answer
+
+        return answer(words[1])
+    try:
+        return _run(words)
+    except SystemExit as stop:
+        return 1 if stop.code else 0  # With 2, a slip in the settings would deny every call.
+
+
+def _run(words: list[str]) -> int:
+    import importlib
+
+    from deck.cli.output import complain
+    from deck.cli.parser import parse
+    from deck.core.diagnostics import DeckError
+
+    args = parse(words)
     try:
         code: int = importlib.import_module(f"deck.cli.{args.command}").run(args)
         sys.stdout.flush()

@@ -5,6 +5,7 @@ import sys
 from typing import NoReturn
 
 from deck import __version__
+from deck.cli import HOOK_CLIENTS
 from deck.cli.output import say
 
 _EXAMPLES = """\
@@ -97,6 +98,9 @@ def parse(argv: list[str]) -> argparse.Namespace:
     command("audit", "check every commit on the protected branches since the anchor", json=True)
     command("doctor", "check the set-up, and say how strong the lock is", json=True)
     command("mcp", "serve agents over MCP, on standard input and output")
+
+    hook = command("hook", "check an agent's tool call; early feedback, not the lock")
+    hook.add_argument("client", choices=HOOK_CLIENTS, help="whose call is on standard input")
 
     if argv and argv[0] in summaries:
         return parser.parse_args(argv)

@@ -1,7 +1,9 @@
 """A run as its own journal tells it. `assess` then corrects whatever must be checked."""
 
+from deck.core import risks
 from deck.core.journal import Event, Run
 from deck.core.runs import Detail, Moment, Need, Summary, WaitingOn
+from deck.core.text import count
 
 STOPPED_STATES = frozenset({"aborted", "cancelled", "failed"})
 # Only the forge can say "merged".
@@ -12,6 +14,10 @@ def summarise(run: Run, source: str, *, view_only: bool) -> Summary:
     state = UNCONFIRMED if run.state == "merged" else run.state
     need: Need = "stopped" if state in STOPPED_STATES else "done" if run.finished else "working"
     waiting_on: WaitingOn | None = None if run.finished else "agent"
+    note = "not checked on the forge" if state == UNCONFIRMED else state
+    if state == risks.FLAGGED:
+        need, waiting_on = ("stopped", None) if run.archived else ("blocked", "human")
+        note = f"{count(len(risks.denials(run.events)), 'call')} denied"
     return Summary(
         source=source,
         run_id=run.run_id,
@@ -22,7 +28,7 @@ def summarise(run: Run, source: str, *, view_only: bool) -> Summary:
         task=run.task,
         mode=run.mode,
         procedure=run.procedure,
-        note="not checked on the forge" if state == UNCONFIRMED else state,
+        note=note,
         created_at=run.created_at,
         updated_at=run.updated_at,
         archived=run.archived,
@@ -34,7 +40,8 @@ def summarise(run: Run, source: str, *, view_only: bool) -> Summary:
 
 def describe(run: Run, summary: Summary) -> Detail:
     timeline = tuple(Moment(event.at, event.type, _told(event)) for event in run.events)
-    return Detail(summary, feedback=tuple(run.feedback), timeline=timeline)
+    flags = risks.flags_of(run.events)
+    return Detail(summary, risk_flags=flags, feedback=tuple(run.feedback), timeline=timeline)
 
 
 def _told(event: Event) -> str:
@@ -60,6 +67,8 @@ def _told(event: Event) -> str:
             return f"recorded a reviewer's answer: {field('action')}"
         case "refused":
             return f"was refused {field('action')}: {field('message')}"
+        case "risk_flagged":
+            return f"was denied {field('message')}: {field('command')}"
         case "gates_started":
             return f"started the gates on {field('head', 7)}"
         case "gates_settled":

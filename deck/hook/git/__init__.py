@@ -1,0 +1,1 @@
+"""The rules for git commands. Each raises Denial to object."""
