@@ -75,9 +75,9 @@ states:
       write_changelog:
         description: Draft the entry. deck commits and tags nothing.
         prompt: >-
-          Write the entry for {params.version}, in the voice of context.changelog. Give each change
-          one line, however many commits it took, and end the line with a short hash. Leave out
-          refactoring, tests, and whatever was added and reverted within the range.
+          Write the entry for {params.version}, in the voice of context.changelog if there is one.
+          Give each change one line, however many commits it took, and end the line with a short
+          hash. Leave out refactoring, tests, and whatever was added and reverted within the range.
         objective: A user finds every change that affects them, and nothing else.
         artifact: changelog.md
         schema:

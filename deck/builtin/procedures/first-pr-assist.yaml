@@ -68,7 +68,7 @@ states:
 
   build:
     description: Help the newcomer to make the change, and to commit it.
-    context: [changed_files]
+    context: [contributing]
     notes:
       - when: {visits.coach: {atLeast: 1}}
         say: "Still to mend: {answers.review_change.toMend}"
@@ -95,8 +95,8 @@ states:
         description: Say whether it is ready, and draft its description.
         prompt: >-
           Hold context.diff against the goal and the house rules. Look for a missing test, stray
-          files and debugging leftovers. Name one thing that was done well, and at most three to
-          mend, each with its reason. Do not hold it back over taste.
+          files, debugging leftovers, and work that was never committed. Name one thing that was
+          done well, and at most three to mend, each with its reason. Taste holds nothing back.
         artifact: pull-request.md
         schema:
           type: object

@@ -17,7 +17,7 @@ states:
       diagnose:
         description: Name the cause, and choose a remedy.
         prompt: >-
-          The incident: {params.incident}. Look in context.recentCommits for what changed just
+          Read context.params.incident. Look in context.recentCommits for what changed just
           before it, and open the best files in context.mentions. Prefer a revert if one commit
           caused it and no stored data depends on that commit.
         artifact: diagnosis.md
@@ -47,7 +47,7 @@ states:
   fix:
     description: Commit the remedy.
     mode: senior-dev
-    context: [mentions, changed_files]
+    context: [mentions]
     notes:
       - when: {visits.sign_off: {atLeast: 1}}
         say: "The reviewer sent the fix back: {answers.revise.message}"
@@ -107,6 +107,9 @@ states:
             rationale: *why
             confidence: *sure
         next: sign_off
+      go_back:
+        description: The diff lacks the remedy, or holds too much.
+        next: fix
 
   sign_off:
     description: A reviewer reads the diagnosis, the fix and the plan, and signs.

@@ -26,10 +26,10 @@ states:
       plan_sweep:
         description: Split the work into batches, or advise against it.
         prompt: >-
-          Plan this: {params.goal}. Start from context.mentions, then look for uses that a search
+          Plan the sweep. Start from context.mentions, then look for uses that a search
           misses: names built at run time, config, docs, and callers outside the repository.
           Advise against it if it must change behaviour, or would collide with context.branches.
-        objective: Batches that each leave the gates passing, and can be read in a few minutes.
+        objective: "Small batches that each pass the gates, and add up to: {params.goal}"
         artifact: sweep-plan.md
         schema:
           type: object
@@ -59,7 +59,7 @@ states:
 
   sweep:
     description: Make the next batch, and commit it.
-    context: [mentions, changed_files]
+    context: [mentions]
     actions:
       commit_batch:
         description: Report a committed batch. deck then runs the gates on it.
@@ -95,7 +95,8 @@ states:
         description: Say what changed, and what is left.
         prompt: >-
           Read context.diff for anything that changes behaviour, and account for every line left in
-          context.mentions. Point the reviewer to the edits that were not mechanical.
+          context.mentions. If the diff lacks some of your work, it is not committed: go back.
+          Point the reviewer to the edits that were not mechanical.
         artifact: sweep-report.md
         schema:
           type: object
@@ -116,6 +117,9 @@ states:
             rationale: *why
             confidence: *sure
         next: completed
+      go_back:
+        description: Something is missing or not committed, so make another batch.
+        next: sweep
 
   completed:
     description: Nothing is merged yet. Hand the branch to request_merge.

@@ -25,6 +25,7 @@ states:
           Read context.commitsSinceTag for half-finished work and for changes that break users, and
           context.branches for a fix that should not be left behind. Check that {params.version} is
           not in context.tags, suits the size of the change, and agrees with context.manifests.
+          If the version still has to be written into a file, hold: that commit needs a merge first.
         artifact: readiness.md
         schema:
           type: object
@@ -85,8 +86,8 @@ states:
         description: Draft the notes. A reviewer is then asked to sign the release off.
         prompt: >-
           Write the notes for {params.version} from context.commitsSinceTag, in the voice of
-          context.changelog. Give each change that a user would notice one line, and leave out the
-          rest. Every breaking change needs the step that deals with it.
+          context.changelog if there is one. Give each change that a user would notice one line, and
+          leave out the rest. Every breaking change needs the step that deals with it.
         objective: A user can tell whether to upgrade, and what it will take.
         artifact: release-notes.md
         schema:

@@ -70,7 +70,7 @@ def licences(snap: Snapshot) -> Section:
     declared = snap.search(["SPDX-License-Identifier: ", '^ *"?licen[cs]e"? *[:=]'], "-E")
     headers: dict[str, list[str]] = defaultdict(list)
     for hit in declared:
-        if header := re.search(r"SPDX-License-Identifier: +([\w.+() -]*[\w)+])", hit.text):
+        if header := re.search(r"SPDX-License-Identifier: +(\(?\w[\w.+() -]*[\w)+])", hit.text):
             headers[header[1]].append(hit.path)
         elif re.fullmatch(_MANIFEST, hit.path, re.IGNORECASE):
             items.append(shown(f"{hit.path}:{hit.line}: {hit.text.strip()}", 240))

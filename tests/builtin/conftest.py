@@ -1,0 +1,17 @@
+import os
+
+import pytest
+
+from tests.conftest import _INHERITED
+
+
+@pytest.fixture(scope="module", autouse=True)
+def home(tmp_path_factory):
+    """One for a whole module, whose tests share a repository, its mirror and a verifier."""
+    folder = tmp_path_factory.mktemp("home")
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith(_INHERITED)]:
+            patch.delenv(name)
+        patch.setenv("HOME", str(folder))
+        patch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+        yield folder

@@ -1,0 +1,234 @@
+"""Context comes from commits, fits its room, says when it is cut, and never fails."""
+
+import json
+
+import pytest
+
+from deck.engine import context
+from deck.engine.context import SOURCES, Scene, gather
+from deck.engine.context.secrets import shown
+from deck.engine.workbench import Workbench
+from deck.git.command import Git
+from deck.git.excerpt import excerpt
+from deck.store.workspace import require_workspace
+from tests.builtin.project import SECRET, widgets
+from tests.engine.agent import Agent
+from tests.world import Repo
+
+TOKEN = "ghp_" + "a1B2" * 9
+
+
+@pytest.fixture(scope="module")
+def shared(tmp_path_factory, home):
+    return widgets(tmp_path_factory.mktemp("world"))
+
+
+@pytest.fixture
+def repo(tmp_path):
+    """With no commit, no forge and no policy."""
+    Repo(tmp_path).git("init", "-q", "--template=", "-b", "main", "plain")
+    return Repo(tmp_path / "plain")
+
+
+def known(repo, *names, task=None, **params):
+    bench = Workbench(require_workspace(repo.path))
+    bench.refresh()
+    found = gather(names or SOURCES, Scene(bench, "run", params, task=task))
+    assert len(json.dumps(found, ensure_ascii=False).encode()) < 20_000
+    return found
+
+
+def listed(repo, name, **params):
+    [section] = known(repo, name, **params).values()
+    return section["items"]
+
+
+def test_an_empty_repository_says_so(repo):
+    found = known(repo, task="Find the totals")
+
+    assert len(found) == len(SOURCES)
+    assert all(each["items"] == [] for each in found.values())
+    assert found["diff"]["about"] == "Not available. There is no commit yet."
+
+
+def test_with_no_forge_a_branch_is_held_against_main_and_main_shows_its_last_commit(repo):
+    repo.commit({"a.py": "1\n"})
+    assert listed(repo, "changed_files") == ["a.py (+1 -0)"]
+    repo.commit({"b.py": "2\n"})
+    assert listed(repo, "changed_files") == ["b.py (+1 -0)"]
+
+    repo.git("switch", "-qc", "work")
+    assert listed(repo, "changed_files") == []
+    repo.commit({"tests/c.py": "3\n"})
+    repo.commit({"a.py": None, "d.py": "1\n"})
+    assert listed(repo, "changed_files") == ["d.py (+0 -0, was a.py)", "tests/c.py (+1 -0, test)"]
+    assert listed(repo, "changed_files", branch="main") == ["b.py (+1 -0)"]
+
+    history = known(repo, "commits_since_tag")["commitsSinceTag"]
+    assert (len(history["items"]), "no tag" in history["about"]) == (4, True)
+    assert len(listed(repo, "commits_since_tag", since="main")) == 2
+
+
+def test_a_forge_that_is_ahead_of_the_workspace_adds_nothing_to_a_diff(shared, tmp_path):
+    Repo(tmp_path).git("clone", "-q", shared.forge.path, "other")
+    other = Repo(tmp_path / "other")
+    other.commit({"later.py": "1\n"})
+    other.git("push", "-q")
+
+    assert listed(shared.workspace, "changed_files", branch="cents") == ["shop/totals.py (+1 -1)"]
+
+
+def test_a_shallow_clone_with_a_detached_head_has_context(shared, tmp_path):
+    Repo(tmp_path).git("clone", "-q", "--depth=1", f"file://{shared.workspace.path}", "shallow")
+    shallow = Repo(tmp_path / "shallow")
+    shallow.git("remote", "remove", "origin")
+    shallow.git("switch", "-q", "--detach")
+    found = known(shallow)
+
+    assert [name for name, each in found.items() if "Not available" in each["about"]] == []
+    assert len(found["recentCommits"]["items"]) == 1
+
+
+def test_only_commits_count_whatever_the_working_tree_and_git_settings_say(repo):
+    repo.commit({"README.md": "Committed.\n", ".gitattributes": "* -diff\n", "a.py": "eval(x)\n"})
+    (repo.path / "README.md").write_text("Edited.\n")
+    for setting in (
+        "color.ui=always",
+        "grep.column=true",
+        "diff.external=false",
+        "diff.noprefix=1",
+    ):
+        repo.git("config", *setting.split("="))
+
+    assert listed(repo, "readme") == [{"file": "README.md", "text": "Committed.\n"}]
+    assert {"file": "a.py", "text": "new file mode 100644\n@@ -0,0 +1 @@\n+eval(x)"} in listed(
+        repo, "diff"
+    )
+    assert (
+        listed(repo, "risky_lines") == listed(repo, "risky_changes") == ["a.py:1: text run as code"]
+    )
+
+
+def test_odd_files_and_encodings_become_plain_text(repo):
+    (repo.path / "CHANGELOG.md").symlink_to("README.md")
+    repo.commit(
+        {
+            "README.md": "Größe\r\n".encode("utf-16"),
+            "CONTRIBUTING.md": b"caf\xe9 \x1b[2J\n",
+            "package.json": b"\0\1\2",
+            "new\nline \udcff.py": "eval(x)  # FIXME\n",
+            "a b/größe.py": "1\n",
+        }
+    )
+    found = known(repo, "readme", "contributing", "manifests", "changelog", "diff", "todos")
+
+    assert found["readme"]["items"][0]["text"] == "Größe\n"
+    assert found["contributing"]["items"][0]["text"] == "caf\ufffd \\x1b[2J\n"
+    assert found["manifests"]["items"][0]["text"] == "[not text]"
+    assert found["changelog"]["items"] == []
+    assert "a b/größe.py" in [each["file"] for each in found["diff"]["items"]]
+    assert found["todos"]["items"] == ["new\nline \ufffd.py:1: eval(x)  # FIXME"]
+    assert len(known(repo, task="größe")) == len(SOURCES)
+
+
+def test_what_is_too_big_is_cut_fairly_and_says_so(repo):
+    huge = {"README.md": "word " * 9000, "big.py": "x = 1  # FIXME\n" * 9000, "z.py": "small\n"}
+    repo.commit({**huge, "data.csv": "1,2\n" * 400_000})
+    found = known(repo, "diff", "readme", "todos", "changed_files")
+
+    assert found["diff"]["items"][-1]["text"].endswith("+small")
+    assert "git show" in found["diff"]["cut"]
+    assert "shortened" in found["readme"]["cut"]
+    assert found["todos"]["about"].startswith("9000 notes")
+    assert "cut" in found["todos"]
+    assert "data.csv (binary or huge)" in found["changedFiles"]["items"]
+    assert "cut" not in found["changedFiles"]
+    assert "cut" in known(repo, "readme")["readme"]
+
+
+def test_git_is_stopped_at_its_limits(shared):
+    git = Git(shared.workspace.path / ".git")
+
+    assert excerpt(git, "show", "main:app.txt", limit=4, seconds=60).code == 0
+    cut = excerpt(git, "show", "main:app.txt", limit=3, seconds=60)
+    assert (cut.out, cut.code) == (b"one", None)
+    assert excerpt(git, "-c", "alias.hang=!sleep 600", "hang", limit=9, seconds=0.05).code is None
+
+
+def test_running_out_of_time_is_not_taken_for_an_empty_answer(shared, monkeypatch):
+    monkeypatch.setattr(context, "_SECONDS_IN_ALL", 0)
+    found = known(shared.workspace, "risky_lines", "tags")
+
+    assert "too long" in found["riskyLines"]["about"]
+    assert "may be more" in found["tags"]["cut"]
+
+
+def test_a_parameter_never_becomes_an_option(shared, tmp_path):
+    option = f"--output={tmp_path}/written"
+    names = ("diff", "recent_commits", "mentions", "hotspots")
+
+    for value in (option, "a\0b", "\ud800", ["x"], 7):
+        params = dict.fromkeys(("branch", "into", "paths"), value)
+        known(shared.workspace, *names, task=f"`{value}`", **params)
+    assert "names no tag" in known(shared.workspace, "diff", since=option)["diff"]["about"]
+    assert not (tmp_path / "written").exists()
+
+
+def test_paths_narrow_a_search(shared):
+    found = listed(shared.workspace, "mentions", task="round_total", paths=["web/"])
+
+    assert found == [
+        {"file": "web/pay.py", "matches": 1, "lines": ["2: from shop.totals import round_total"]}
+    ]
+
+
+def test_no_context_repeats_a_secret(repo):
+    lines = [
+        f'password = "{SECRET}"  # FIXME',
+        f"DB_PASSWORD={SECRET}",
+        f"url = 'postgres://app:{SECRET}@db/shop'",
+        f"run('login {TOKEN}', shell=True)",
+        "-----BEGIN RSA " + f"PRIVATE KEY-----\n{SECRET}\n-----END RSA PRIVATE KEY-----",
+    ]
+    repo.commit({"README.md": "\n".join(lines)}, f"Use {TOKEN}")
+    found = known(repo, "risky_lines", "diff", "readme", "todos", "mentions", task="password")
+    found |= known(repo, "recent_commits")
+
+    assert sorted(each.split(":")[1] for each in found["riskyLines"]["items"]) == list("12345")
+    assert SECRET not in json.dumps(found)
+    assert TOKEN not in json.dumps(found)
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["token = next(tokens)", 'password = os.environ["PASSWORD"]', "token: ${{ secrets.A1 }}"],
+)
+def test_code_that_only_handles_a_secret_is_shown_as_it_is(line):
+    assert shown(line, 100) == line
+
+
+def test_imports_are_read_in_several_languages(repo):
+    repo.commit(
+        {
+            "src/ui/app.ts": 'import a from "../api/client"\nconst b = require("@acme/kit/x")\n',
+            "cmd/main.go": 'import (\n\t"fmt"\n\tlog "example.com/acme/log"\n)\n',
+            "lib/jobs/run.py": "import os\nimport yaml\nfrom ..store import rows\n",
+        }
+    )
+
+    assert listed(repo, "imports") == [
+        "cmd: fmt (1), example.com/acme/log (1)",
+        "lib/jobs: yaml (1), lib/store (1)",
+        "src/ui: src/api/client (1), @acme/kit (1)",
+    ]
+
+
+def test_open_runs_leaves_out_this_run_and_those_that_have_ended(shared):
+    waiting, ended, agent = Agent(shared), Agent(shared), Agent(shared)
+    waiting.starts("repo-tour", "onboarding-guide", "Show me around")
+    ended.starts("repo-tour", "onboarding-guide")
+    ended.decides("abort")
+
+    assert agent.starts("issue-triage", "eager-pm", "It hangs")["context"]["openRuns"]["items"] == [
+        f"{waiting.run_id} (repo-tour, parameters, waiting on agent): Show me around"
+    ]
