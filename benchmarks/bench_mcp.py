@@ -14,7 +14,7 @@ from tests.mcp.client import Connection, connected
 from tests.world import World
 
 OTHER_RUNS = 10_000
-POLLS, CHANGES = 1_000, 20
+POLLS, CHANGES = 1_000, 40
 MAX_RATIO = 3
 NOISE = 1.1  # Two medians this close count as the same.
 EMPTY = (sys.executable, str(Path(__file__).with_name("empty_server.py")))

@@ -1,5 +1,6 @@
 """`deck mcp`."""
 
+import gc
 import os
 import sys
 from argparse import Namespace
@@ -16,6 +17,7 @@ _BOOT_SECONDS = 5  # Codex gives a server ten seconds to start.
 
 def run(_: Namespace) -> int:
     engine = Engine(_workspace())
+    gc.disable()  # What is loaded now lives as long as the server, so collecting only slows it.
     with ThreadPoolExecutor(1) as worker:
         checking = worker.submit(boot.check, engine)
         from deck.mcp.server import serve  # Loads while git is being asked.
@@ -25,6 +27,8 @@ def run(_: Namespace) -> int:
         except TimeoutError:
             found = []
             say("warning: The forge is slow to answer, so checks wait for a call.", to=sys.stderr)
+        gc.freeze()
+        gc.enable()
         report(found, to=sys.stderr)
         if any(each.severity == "error" for each in found):
             return 2

@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 from itertools import islice
 from typing import Literal
 
+from deck.assess.assessment import run_trailer
 from deck.core.bounds import first_that_fit, shared, size_of
 from deck.core.diagnostics import DeckError, unknown_name
 from deck.core.procedures.catalog import Catalog
@@ -23,6 +24,7 @@ _BUDGET = 36_000
 _INLINE_BYTES = 16_000
 _MAX_ARTIFACTS = 100
 _MAX_RUNS = 100
+_MAX_TRIED = 200
 _ROW_BUDGET = 2_500
 
 
@@ -82,7 +84,7 @@ def runs_json(
     bench: Workbench, found: Iterator[Trace], state: str | None, offset: int, limit: int
 ) -> Json:
     if state:
-        found = (trace for trace in found if _state_of(bench, trace) == state)
+        found = _in_state(bench, found, state)
     page = list(islice(found, offset, offset + min(limit, _MAX_RUNS) + 1))
     rows: list[Json] = []
     room = _BUDGET
@@ -95,11 +97,19 @@ def runs_json(
     return {"runs": rows, "nextOffset": None}
 
 
-def _state_of(bench: Workbench, trace: Trace) -> str | None:
-    survey = bench.survey
-    with contextlib.suppress(DeckError):
-        return trace.state or survey.row(survey.source.detail(trace.run_id).summary)[0].state
-    return None
+def _in_state(bench: Workbench, found: Iterator[Trace], state: str) -> Iterator[Trace]:
+    """Working out a state takes milliseconds, so an old run is tried only where it is likely."""
+    survey, tried = bench.survey, 0
+    landed = survey.reading.forge.audit.by_run if survey.reading else {}
+    for trace in found:
+        likely = "merged" if run_trailer(trace.run_id) in landed else trace.state
+        actual = trace.state if trace.settled else None
+        if not trace.settled and (tried < _MAX_TRIED or likely == state):
+            tried += 1
+            with contextlib.suppress(DeckError):
+                actual = survey.row(survey.source.detail(trace.run_id).summary)[0].state
+        if actual == state:
+            yield trace
 
 
 def artifacts_json(

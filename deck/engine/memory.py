@@ -29,7 +29,8 @@ class Trace:
     files: frozenset[str]
     text: str  # in lower case
     has_feedback: bool
-    state: str | None  # None if evidence or the forge can change it while the journal stands still
+    state: str  # as the journal last recorded it
+    settled: bool  # neither evidence nor the forge can have changed that since
 
 
 class Memory:
@@ -88,18 +89,16 @@ def _trace(run: Run) -> Trace:
         paths.update(_files_named(event.fields.get("response")))
     text = " ".join(in_words(each)[:4000] for each in said if each).lower()[:_MAX_TEXT]
     answered = bool(run.feedback) or any(event.type == "answered" for event in run.events)
-    task = (run.task or "")[:4000]
-    return Trace(
-        run.run_id, run.procedure, task, branch, frozenset(paths), text, answered, _state(run)
-    )
+    about = run.run_id, run.procedure, (run.task or "")[:4000], branch
+    return Trace(*about, frozenset(paths), text, answered, run.state, _is_settled(run))
 
 
-def _state(run: Run) -> str | None:
+def _is_settled(run: Run) -> bool:
     if run.request:
-        return run.state if run.ended and run.state != "aborted" else None
+        return run.ended and run.state != "aborted"
     moves = [event.type for event in run.events if event.type not in ("refused", "state_changed")]
-    settled = moves[-1] in ("run_started", "decided", "gates_settled") and len(run.events) > 1
-    return run.state if settled or run.ended else None
+    at_rest = moves[-1] in ("run_started", "decided", "gates_settled") and len(run.events) > 1
+    return at_rest or run.ended
 
 
 def _files_named(value: object, depth: int = 4) -> Iterator[str]:

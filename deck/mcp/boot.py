@@ -6,7 +6,7 @@ from dataclasses import replace
 from deck.assess.anchors import policy_at
 from deck.core.diagnostics import DeckError, Diagnostic
 from deck.core.policy import parse_policy
-from deck.core.procedures.lint import faults_of
+from deck.core.procedures.lint import catalog_faults, shadowed_drafts
 from deck.engine.engine import Engine
 from deck.engine.workbench import NO_POLICY, Workbench
 from deck.lock.rules import POLICY_PATH
@@ -19,10 +19,7 @@ def check(engine: Engine) -> list[Diagnostic]:
         catalog = engine.catalog()
     except DeckError:  # Without the forge's word no definition is loaded, and `found` says why.
         return found
-    found += catalog.problems
-    for defined in catalog.procedures.values():
-        found += faults_of(defined, catalog)
-    return list(dict.fromkeys(found))
+    return [*found, *catalog_faults(catalog), *shadowed_drafts(catalog)]
 
 
 def _policy_faults(bench: Workbench) -> list[Diagnostic]:

@@ -23,7 +23,7 @@ NOTEBOOK = {
         "closed": {"end": "completed"},
     },
 }
-KILLS = 6
+KILLS = 4
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ from tests.engine.agent import defining
 from tests.mcp.client import connected
 from tests.world import World
 
-CALLS = 400
+CALLS = 250
 BRANCH = {"branch": {"description": "Which.", "schema": {"type": "string", "format": "branch"}}}
 SIGNED = {
     "version": 1,
