@@ -1,4 +1,16 @@
 """A terminal control deck for the person who answers for what coding agents do."""
 
+TYPE_CHECKING = False  # Importing `typing` would slow every command.
+if TYPE_CHECKING:
+    from deck.core.diagnostics import DeckError, Diagnostic
+
 __version__ = "0.1.0"
-__all__ = ["__version__"]
+__all__ = ["DeckError", "Diagnostic", "__version__"]
+
+
+def __getattr__(name: str) -> object:
+    if name not in __all__:
+        raise AttributeError(f"module 'deck' has no attribute {name!r}")
+    from deck.core import diagnostics
+
+    return getattr(diagnostics, name)

@@ -11,7 +11,7 @@ from deck.core.policy import Policy
 from deck.core.procedures import responses
 from deck.core.procedures.catalog import Catalog
 from deck.core.procedures.envelope import read_packet
-from deck.core.procedures.lint import faults_of
+from deck.core.procedures.lint import errors_in_run
 from deck.core.procedures.model import MERGE_ACTION, Procedure
 from deck.core.text import listed
 from deck.engine.workbench import Workbench
@@ -119,7 +119,7 @@ def _allowed(catalog: Catalog, order: Order, policy: Policy | None) -> Procedure
             "procedure_not_allowed", "mode", message, advice, actual=mode, candidates=tuple(modes)
         )
         raise DeckError(found)
-    if faults := [each for each in faults_of(defined, catalog) if each.severity == "error"]:
+    if faults := errors_in_run(defined, mode, catalog):
         raise DeckError(*faults)
     for state in defined.model.states.values():
         if state.merge and MERGE_ACTION in catalog.personas[state.mode or mode].model.forbidden:

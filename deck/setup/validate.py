@@ -59,12 +59,11 @@ def _check(project: Path, named: list[Found], here: Path) -> Iterator[Diagnostic
             except DeckError as cause:
                 yield from cause.diagnostics
     policy = next((each for each in (*named, *around) if each.kind == "policy"), None)
-    rules = _document(policy)
     drafts = _catalog([each for each in (*around, *named) if each.project])
     elsewhere = _catalog([each for each in named if not each.project])
-    found = catalog_faults(elsewhere.over(drafts.over(builtins())), _gates(rules))
+    found = catalog_faults(elsewhere.over(drafts.over(builtins())), gate_names(policy))
     if drafts.procedures or drafts.personas:
-        root, forged = last_fetched(project, rules.value)
+        root, forged = last_fetched(project, _document(policy).value)
         found += shadowed_drafts(forged.over(builtins().over(drafts)), root)
     labels = {each.label for each in named}
     yield from (each for each in found if each.path in labels)
@@ -105,9 +104,9 @@ def _document(file: Found | None) -> Document:
     return Document()
 
 
-def _gates(policy: Document) -> list[str] | None:
-    """Their names, even from a policy with faults. None where they cannot be known."""
-    if not isinstance(value := policy.value, dict):
+def gate_names(policy: Found | None) -> list[str] | None:
+    """Even from a policy with faults. None where they cannot be known."""
+    if not isinstance(value := _document(policy).value, dict):
         return None
     gates = value.get(closest("gates", value, 0.7) or "") or {}
     return list(gates) if isinstance(gates, dict) else None

@@ -100,7 +100,10 @@ def _option(course: Course, name: str, action: Action) -> Option:
 
 def _params(course: Course) -> Option:
     wanted = {name: course.procedure.params[name] for name in course.missing_params}
-    fields = {n: {"description": p.description, **p.value_schema} for n, p in wanted.items()}
+    fields = {
+        name: {"description": param.description, **_nested(param.value_schema, f"param:{at}")}
+        for at, (name, param) in enumerate(wanted.items())
+    }
     schema = {"type": "object", "properties": fields, "required": list(wanted)}
     prompt = f"Give {', '.join(wanted)}. If the task does not say, ask your user; do not guess."
     return Option(PROVIDE_PARAMS, "Supply what is missing.", True, "low", prompt, schema)
@@ -142,9 +145,14 @@ def _both(first: Schema | None, second: Schema | None) -> Schema | None:
     ours, theirs = (each.get("properties", {}) for each in (first, second))
     plain = {"type", "properties", "required"}
     if not all(each.keys() <= plain and each.get("type") == "object" for each in (first, second)):
-        return {"allOf": [first, second]}
+        return {"allOf": [_nested(first, "procedure"), _nested(second, "persona")]}
     fields: dict[str, Any] = {**ours, **theirs}
     for name in ours.keys() & theirs.keys():
         fields[name] = {**ours[name], "allOf": [theirs[name]]}
     required = dict.fromkeys([*first.get("required", ()), *second.get("required", ())])
     return {"type": "object", "properties": fields, "required": list(required)}
+
+
+def _nested(schema: Schema, name: str) -> Schema:
+    """Inside another schema, `#/$defs/x` keeps its meaning only below an `$id`."""
+    return {"$id": f"urn:deck:{name}", **schema} if "$ref" in str(schema) else schema

@@ -24,6 +24,15 @@ def persona_faults(defined: Defined[Persona], catalog: Catalog) -> list[Diagnost
     return _in_order(_faults(read_defined(defined), catalog, None))
 
 
+def errors_in_run(defined: Defined[Procedure], mode: str, catalog: Catalog) -> list[Diagnostic]:
+    """What stops a run from starting. The other procedures that a persona lists do not."""
+    found = faults_of(defined, catalog)
+    for name in dict.fromkeys([mode, *(state.mode for state in defined.model.states.values())]):
+        if (persona := catalog.personas.get(name or "")) and persona.origin != "builtin":
+            found += [e for e in persona_faults(persona, catalog) if e.code != "unknown_procedure"]
+    return [each for each in found if each.severity == "error"]
+
+
 def catalog_faults(
     catalog: Catalog, policy_gates: Collection[str] | None = None
 ) -> list[Diagnostic]:

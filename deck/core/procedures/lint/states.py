@@ -49,11 +49,12 @@ def _clashes(name: str, state: State, sheet: Sheet) -> Iterator[Diagnostic]:
             message, advice = f"{name} has both {first} and {key}.", f"{why}: remove or move {key}."
             yield sheet.fault("contradictory_keys", (*place, key), message, advice)
         if clashing:
-            return
+            break
     if state.human is not None and state.human.strip() in ("", "true", "false"):
         advice = "Write the question, or remove the key if no reviewer is needed."
         yield sheet.fault("bad_value", (*place, "human"), f"{name} asks no question.", advice)
-    if state.human and not state.actions and not any(p[:2] == place for p in sheet.lost):
+    answered = state.actions or state.end or state.merge or any(p[:2] == place for p in sheet.lost)
+    if state.human and not answered:
         message = f"{name} asks a reviewer, but has no actions to answer with."
         yield sheet.fault("contradictory_keys", (*place, "human"), message, "Give it actions.")
     gated = state.gates or state.commands or state.end == "completed"
