@@ -44,7 +44,8 @@ def gated_commit(snap: Snapshot) -> Section:
 
 
 def open_runs(snap: Snapshot) -> Section:
-    bench, items = snap.scene.bench, []
+    bench = snap.scene.bench
+    items: list[str] = []
     known = [name for name in files.names(bench.workspace.common_dir, *RUNS) if name[0] != "."]
     for at, run_id in enumerate(reversed(known)):
         if at >= _RECENT_RUNS or len(items) >= _MAX_OPEN or time.monotonic() > snap.deadline:
