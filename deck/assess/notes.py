@@ -1,5 +1,6 @@
 """This user's own note of a run, which an agent cannot take back by editing its journal."""
 
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -18,6 +19,7 @@ class Seen:
     rewrites: int = 0
     sent_back: Feedback | None = None
     acknowledged: frozenset[str] = frozenset()  # ids of gaps
+    gaps: Mapping[str, str] | None = None  # each code ever seen, and its severity; None if unread
 
 
 class Notes:
@@ -43,7 +45,20 @@ class Notes:
             rewrites=note.get("rewrites", 0),
             sent_back=journal.run.sent_back or _own_send_back(note, journal.run),
             acknowledged=frozenset(note.get("acknowledged", ())),
+            gaps=note.get("gaps", {}),
         )
+
+    def record_gaps(self, found: Mapping[str, str], known: Mapping[str, str]) -> None:
+        """Keep a code for good, at its gravest, so that a corrected gap still counts."""
+        if new := {c: s for c, s in found.items() if known.get(c) not in (s, "blocking")}:
+            with self._file.editing() as note:
+                kept = note.setdefault("gaps", {})
+                kept |= {code: each for code, each in new.items() if kept.get(code) != "blocking"}
+
+    def past(self) -> tuple[Mapping[str, str], bool]:
+        """The gaps that the run ever had, and whether this user sent it back."""
+        note = self._file.read()
+        return note.get("gaps", {}), "sentBack" in note
 
     def record_send_back(self, feedback: Feedback, request_number: int) -> None:
         with self._file.editing() as note:

@@ -19,6 +19,7 @@ from deck.core.procedures.machine import replay
 from deck.core.procedures.options import ASK_AGAIN, agent_options
 from deck.core.runs import Detail, Option, Summary
 from deck.core.triage import Place
+from deck.core.trust import worth_counting
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,12 @@ class Outlook:
             gates = detail.gates if later else merge.gates
             detail = replace(detail, gates=gates, gaps=merge.gaps, merge=merge)
         return replace(detail, next_options=self.options())
+
+    def gaps_that_count(self) -> dict[str, str]:
+        merge = self.assessment
+        return worth_counting(
+            merge.gaps if merge else self._own_gaps(), merge.checks if merge else ()
+        )
 
     def _own_gaps(self) -> tuple[Gap, ...]:
         gaps = list(self.followed.gaps() if self.followed else ())

@@ -159,7 +159,10 @@ class Survey:
         followed = follow(project, forge, run_dir, seen.run, merged=merged_as is not None)
         if assessment:
             assessment = held_by(followed.course if followed else None, assessment)
-        return Outlook(seen, followed, assessment, merged_as)
+        outlook = Outlook(seen, followed, assessment, merged_as)
+        if seen.gaps is not None:
+            Notes(run_dir).record_gaps(outlook.gaps_that_count(), seen.gaps)
+        return outlook
 
     def _own_project(self) -> Project:
         if (project := self.project) is None:

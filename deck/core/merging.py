@@ -51,6 +51,10 @@ class Gap:
     def id(self) -> str:
         return f"{self.code}:{digest([self.message, self.subject])[:16]}"
 
+    @property
+    def is_open(self) -> bool:
+        return self.severity != "hint" and not self.acknowledged
+
 
 @dataclass(frozen=True)
 class Blocker:

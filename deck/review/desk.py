@@ -17,9 +17,10 @@ from deck.core.gates import UNDER_WAY
 from deck.core.journal import Event
 from deck.core.merging import Assessment, Candidate, Gap, Method
 from deck.core.runs import Detail, Feedback, RunKey
+from deck.core.trust import Trust
 from deck.git.diff import Diff, open_diff
 from deck.git.keys import public_half
-from deck.review import alarms, answers, landing
+from deck.review import alarms, answers, landing, trust
 from deck.review.signing import Prompts, Signer
 from deck.review.station import Station
 from deck.store.source import open_source
@@ -82,6 +83,9 @@ class Desk:
     def mark_viewed(self, key: RunKey, change: FileChange, viewed: bool) -> None:
         self._notes(key).mark_viewed(change, viewed)
 
+    def trust(self, progress: Callable[[int, int], None], cancel: threading.Event) -> Trust:
+        return trust.gather([each.survey for each in self._stations.values()], progress, cancel)
+
     def has_sandbox(self) -> bool:
         return find_sandbox() is not None
 
@@ -115,7 +119,7 @@ class Desk:
         _, run_dir = survey.own(key.run_id)
         head = outlook.assessment.candidate.head if outlook.assessment else None
         by, found = self._name(survey), survey.detail(key.run_id).gaps
-        gaps = [gap.message for gap in found if gap.severity != "hint" and not gap.acknowledged]
+        gaps = [gap.message for gap in found if gap.is_open]
         fields = {"message": message, "head": head, "by": by, "gaps": gaps}
         run = run_dir.append(Event("sent_back", fields))
         number = run.request.number if run.request else 0
