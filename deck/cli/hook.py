@@ -29,7 +29,7 @@ def answer(client: str) -> int:
     """Read one call from standard input, and print a denial or nothing."""
     outcome = "the call was not checked"
     signal.signal(signal.SIGALRM, _give_up)
-    signal.alarm(_SECONDS)
+    signal.setitimer(signal.ITIMER_REAL, _SECONDS)
     try:
         call = json.loads(sys.stdin.buffer.read().decode(errors="replace"))
         if call.get("hook_event_name", "PreToolUse") != "PreToolUse":
@@ -44,7 +44,7 @@ def answer(client: str) -> int:
     except (Exception, _OutOfTime) as cause:
         print(f"deck hook: {outcome}: {ascii(cause)[:300]}", file=sys.stderr)
     finally:
-        signal.alarm(0)
+        signal.setitimer(signal.ITIMER_REAL, 0)
     return 0
 
 

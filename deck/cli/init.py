@@ -41,7 +41,12 @@ def run(args: argparse.Namespace) -> int:
     scripted = args.reviewer is not None and args.key is not None
     terminal = _Terminal(interactive=not scripted and os.isatty(0) and os.isatty(1))
     options = Options(
-        args.reviewer, args.key, not args.no_trial, tuple(args.register), args.agents_md
+        args.reviewer,
+        args.key,
+        not args.no_trial,
+        tuple(args.register),
+        args.agents_md,
+        tuple(args.hook),
     )
     initialise(require_workspace(Path.cwd()), options, terminal)
     return 0

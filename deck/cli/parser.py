@@ -53,6 +53,13 @@ def parse(argv: list[str]) -> argparse.Namespace:
         help="add the MCP server to the project's file for claude, vscode or codex",
     )
     init.add_argument("--agents-md", action="store_true", help="add deck's block to AGENTS.md")
+    init.add_argument(
+        "--hook",
+        metavar="CLIENT",
+        action="append",
+        default=[],
+        help="install the tool-call hook for claude or codex; early feedback, not the lock",
+    )
 
     protect = command("protect", "install the hook that refuses unsigned updates")
     protect.add_argument("repo", metavar="BARE_REPO")

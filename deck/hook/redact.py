@@ -12,6 +12,7 @@ _SECRETS = (
     r"()-----BEGIN [A-Z ]*PRIVATE KEY[\s\S]*",
     r"(://)[^/\s]+(?=@)",
     rf"""(\b{_NAME}\\?["']?:\s*\\?["']?)(?!//)[^"'\n]+(?=["'\n])""",
+    rf"((?:authorization|token|api-key|cookie):)(?=\S){_VALUE}",
     rf"(\b(?:bearer|basic)\s+){_VALUE}",
     rf"(\b{_NAME}=){_VALUE}",
     rf"(\s--{_NAME}\s+){_VALUE}",

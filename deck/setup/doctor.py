@@ -15,6 +15,7 @@ from deck.core.policy import parse_policy
 from deck.git.command import run, scrubbed_env
 from deck.git.keys import public_half
 from deck.lock.rules import POLICY_PATH
+from deck.setup.tool_hook.trial import try_hooks
 from deck.store import files
 from deck.store.state import remembered_key
 from deck.store.workspace import Workspace
@@ -56,7 +57,7 @@ def examine(workspace: Workspace) -> Checkup:
     else:
         lock, reasons = lock_strength(project, key, forge)
         found += [*_forge(forge), *_draft(workspace, forge), *reasons]
-    found += [*_key(key, forge), *_sandbox(forge)]
+    found += [*_key(key, forge), *_sandbox(forge), *try_hooks(workspace.root)]
     found.sort(key=lambda each: ("error", "warning", "info").index(each.severity))
     sandbox, pin = find_sandbox(), pin_file(project.subject).path
     return Checkup(

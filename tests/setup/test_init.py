@@ -13,6 +13,7 @@ from tests.world import DECK, REVIEWER, Key, World, needs
 
 POLICY = ".deck/policy.yaml"
 OFFERS = {"in .mcp.json?": "y", ".vscode/mcp.json?": "", "config.toml?": "", "AGENTS.md?": ""}
+OFFERS["settings.local.json?"] = ""
 
 
 @pytest.fixture

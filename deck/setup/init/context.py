@@ -29,6 +29,7 @@ class Options:
     trial: bool = True
     register: tuple[str, ...] = ()  # clients, as typed
     agents_md: bool = False
+    hook: tuple[str, ...] = ()  # clients, as typed
 
 
 @dataclass

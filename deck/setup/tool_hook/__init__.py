@@ -1,0 +1,1 @@
+"""Installs the tool-call hook in a client's settings, and tries it."""
