@@ -3,6 +3,7 @@
 import gc
 import os
 import sys
+import time
 from argparse import Namespace
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -13,17 +14,18 @@ from deck.mcp import boot
 from deck.store.workspace import Workspace, find_workspace, require_workspace
 
 _BOOT_SECONDS = 5  # Codex gives a server ten seconds to start.
+_GRACE_SECONDS = 3  # On a busy machine, loading alone can use that up.
 
 
 def run(_: Namespace) -> int:
     engine = Engine(_workspace())
     gc.disable()  # What is loaded now lives as long as the server, so collecting only slows it.
     with ThreadPoolExecutor(1) as worker:
-        checking = worker.submit(boot.check, engine)
+        checking, deadline = worker.submit(boot.check, engine), time.monotonic() + _BOOT_SECONDS
         from deck.mcp.server import serve  # Loads while git is being asked.
 
         try:
-            found = checking.result(_BOOT_SECONDS)
+            found = checking.result(max(deadline - time.monotonic(), _GRACE_SECONDS))
         except TimeoutError:
             found = []
             say("warning: The forge is slow to answer, so checks wait for a call.", to=sys.stderr)

@@ -47,7 +47,7 @@ def request_merge(
     agent: str | None = None,
 ) -> Asked:
     """Record the request and start the gates. Raises DeckError."""
-    bench.survey.read()
+    bench.read()
     reading, candidate = candidate_for(bench, branch, into)
     claimed = claim_events(bench, reading, candidate, claims or {}, changed)
     with _holding_slot(bench, candidate):

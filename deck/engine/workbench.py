@@ -7,7 +7,7 @@ from pathlib import Path
 
 from deck.assess.definitions import forge_catalog
 from deck.assess.project import ForgeState, Project
-from deck.assess.survey import Survey
+from deck.assess.survey import Reading, Survey
 from deck.core.diagnostics import DeckError, error, unknown_name
 from deck.core.procedures.catalog import Catalog
 from deck.engine.ref_stamp import RefStamp, stamp_of
@@ -44,9 +44,16 @@ class Workbench:
         return self._read_until, self._refs(), stamp_of([self._head])
 
     def refresh(self, *, force: bool = False) -> None:
+        if force or time.monotonic() > self._read_until or self._refs() != self._read_under:
+            with contextlib.suppress(DeckError):  # The cause is left in `survey.problem`.
+                self.read()
+
+    def read(self) -> Reading:
+        """Ask the forge and the workspace afresh. Raises DeckError."""
         refs, began = self._refs(), time.monotonic()
-        if force or refs != self._read_under or began > self._read_until:
-            self.survey.try_read()
+        try:
+            return self.survey.read()
+        finally:
             ended = time.monotonic()
             # A forge that hangs must not hold up every call.
             self._read_until = ended + max(_POLL_SECONDS, 4 * (ended - began))

@@ -24,7 +24,7 @@ def check(engine: Engine) -> list[Diagnostic]:
 
 def _policy_faults(bench: Workbench) -> list[Diagnostic]:
     try:
-        forge = bench.survey.read().forge
+        forge = bench.read().forge
         # `forge.policy` may be an older one, which stands in for a broken or unapproved one.
         policy_at(bench.project.mirror, forge.policy_commit, forge.root)
     except DeckError as cause:
