@@ -7,12 +7,14 @@ from typing import Literal, get_args
 
 from deck.core.diagnostics import Diagnostic
 from deck.core.runs import Need, Summary
+from deck.core.text import count
 
 Group = Literal["human", "problems", "agent", "gates", "done"]
 
 _NEEDS: dict[str, int] = {need: rank for rank, need in enumerate(get_args(Need))}
 _REWORK = ("gap", "failed", "conflict", "returned")
 _ARCHIVED = ("archived", "is:archived")
+_QUIET_SECONDS = 300
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,18 @@ class Counts:
 
 def group_of(run: Summary) -> Group:
     return run.waiting_on or "done"
+
+
+def silence(run: Summary, now: float) -> str | None:
+    """`silent for 12 min`, if it is the agent's turn and the run has not changed for a while."""
+    last = run.updated_at or run.created_at
+    if run.waiting_on != "agent" or last is None or now - last < _QUIET_SECONDS:
+        return None
+    minutes = int((now - last) // 60)
+    if minutes < 120:
+        return f"silent for {minutes} min"
+    hours = minutes // 60
+    return f"silent for {hours} h" if hours < 48 else f"silent for {count(hours // 24, 'day')}"
 
 
 def counts(runs: Iterable[Summary]) -> Counts:
@@ -73,7 +87,7 @@ def _place(run: Summary) -> tuple[int, float, str, str]:
 
 def _searchable(run: Summary) -> str:
     fields = (run.need, run.state, run.repo, run.task, run.note, run.mode, run.procedure)
-    return " ".join(filter(None, (*fields, run.run_id)))
+    return " ".join(filter(None, (*fields, run.run_id, "draft" * run.draft)))
 
 
 def _matches(terms: list[str], text: str) -> bool:

@@ -4,19 +4,24 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
+from textual.widget import AwaitMount
+
 from deck.core.board import Alarm
 from deck.core.diagnostics import DeckError
 from deck.core.merging import Gap
-from deck.core.runs import Detail, RunKey
+from deck.core.runs import Detail, RunKey, Summary
 from deck.core.text import clean
 from deck.ui.background import in_background
 from deck.ui.dialogs.alarm import AlarmDialog
+from deck.ui.dialogs.closing import AbortDialog, ArchiveDialog
 from deck.ui.dialogs.merge import MergeDialog
+from deck.ui.dialogs.sign_answer import SignAnswerDialog
 from deck.ui.dialogs.unsandboxed import UnsandboxedDialog
 from deck.ui.layout import Layout
 
 if TYPE_CHECKING:
     from deck.review.desk import Desk
+    from deck.ui.dialogs.answer import AnswerDialog
 
 
 class Acts:
@@ -24,6 +29,7 @@ class Acts:
 
     def __init__(self, screen: Layout, desk: Callable[[], "Desk"]) -> None:
         self._screen, self._desk = screen, desk
+        self._question: tuple[RunKey, Callable[[Detail | None], None]] | None = None
 
     def tell(self, text: str) -> None:
         self._screen.notify(clean(text), markup=False)
@@ -45,7 +51,49 @@ class Acts:
         from deck.ui.dialogs.send_back import SendBackDialog
 
         self._screen.app.clear_notifications()
-        await self._screen.app.push_screen(SendBackDialog(self._desk(), detail.summary))
+        await self._screen.app.push_screen(SendBackDialog(self._desk(), detail))
+
+    async def answer(self, detail: Detail) -> None:
+        from deck.ui.dialogs.answer import AnswerDialog
+
+        if detail.summary.need == "paused":
+            self.pause_or_resume(detail)
+        elif asked := detail.pending_decision:
+            self._screen.app.clear_notifications()
+            dialog = AnswerDialog(self._desk(), detail, asked)
+            await self._ask(detail, dialog)
+
+    def pause_or_resume(self, detail: Detail) -> None:
+        asked = detail.pending_decision
+        if detail.summary.need == "paused" and asked:
+            self._screen.app.clear_notifications()
+            self._ask(detail, SignAnswerDialog(self._desk(), detail, asked, asked.options[0], None))
+        else:
+            pause = partial(self._desk().pause, detail.summary.key)
+            self._call(pause, "Paused. p resumes it, with your signature.")
+
+    def abort(self, run: Summary) -> None:
+        def abort(reason: str) -> None:
+            self._call(partial(self._desk().abort, run.key, reason), "Aborted.")
+
+        self._screen.app.push_screen(AbortDialog(run, abort))
+
+    def archive(self, run: Summary) -> None:
+        archive = partial(self._call, partial(self._desk().archive, run.key), "Archived.")
+        self._screen.app.push_screen(ArchiveDialog(run, archive))
+
+    def follow(self, now: Detail | None) -> None:
+        """Tell an open question what has become of its run. None: it has left the queue."""
+        if self._question and (now is None or now.summary.key == self._question[0]):
+            self._question[1](now)
+
+    def _ask(self, detail: Detail, dialog: "AnswerDialog | SignAnswerDialog") -> AwaitMount:
+        def closed(_: object) -> None:
+            if self._question and self._question[1] == dialog.follow:
+                self._question = None
+
+        self._question = detail.summary.key, dialog.follow
+        return self._screen.app.push_screen(dialog, closed)
 
     def acknowledge_gap(self, key: RunKey, gap: Gap) -> None:
         self._call(partial(self._desk().acknowledge_gap, key, gap), "Gap acknowledged.")

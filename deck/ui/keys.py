@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass
 
+from deck.core.merging import Gap
 from deck.core.runs import Detail
 from deck.core.text import count
+from deck.ui.views.gaps import jumps
 
 
 @dataclass(frozen=True)
@@ -40,14 +42,19 @@ KEYS = (
         ("d", "d", "diff", "Read the diff"),
         ("v", "v", "verify", "Verify: run the gates"),
         ("a", "a", "answer", "Answer, acknowledge a gap"),
+        ("L", "L", "gap_log", "Go to a gap's log line"),
         ("x", "x", "send_back", "Send back with a message"),
         ("m", "m", "merge", "Merge: sign and land"),
+        ("p", "p", "pause", "Pause or resume the run"),
+        ("X", "X", "abort", "Abort the run"),
+        ("e", "e", "archive", "Archive a finished run"),
         ("exclamation_mark", "!", "alarm", "Acknowledge an alarm"),
         ("y", "y", "copy", "Copy the head, id or path"),
     ),
     *_section(
         "Deck",
         ("slash", "/", "filter", "Filter the queue"),
+        ("T", "T", "trust", "Trust: gap rates by agent"),
         ("z", "z", "zoom", "Detail on the whole screen"),
         ("t", "t", "app.toggle_theme", "Dark or light theme"),
         ("question_mark", "?", "help", "Help"),
@@ -71,7 +78,6 @@ _SEARCH = [("/", "search")]
 _VIEWER_KEYS = {"diff": [("J K", "file"), ("f", "list"), *_SEARCH, ("space", "viewed")]}
 _LIST_KEYS = {
     "gates": [("enter", "log")],
-    "gaps": [("enter", "go there")],
     "artifacts": [("enter", "read")],
 }
 
@@ -84,10 +90,11 @@ def why_off(action: str, detail: Detail | None, *, read_only: bool) -> str | Non
         return "Select a run first."
     if detail.summary.view_only:
         return "This run is view-only: deck shows what it reports, and cannot act on it."
-    if action == "answer":
-        waiting = any(gap.severity == "review" and not gap.acknowledged for gap in detail.gaps)
-        return None if waiting else "This run has no question to answer and no gap to acknowledge."
+    if action in ("answer", "pause", "abort", "archive"):
+        return _why_not_steer(action, detail)
     merge = detail.merge
+    if action == "send_back" and not detail.summary.is_request:
+        return _why_not_steer(action, detail)
     if merge is None:
         if detail.summary.is_request:
             return "deck has not assessed this request yet."
@@ -107,23 +114,65 @@ def why_off(action: str, detail: Detail | None, *, read_only: bool) -> str | Non
     return None
 
 
+def unacknowledged(detail: Detail) -> list[Gap]:
+    return [gap for gap in detail.gaps if gap.severity == "review" and not gap.acknowledged]
+
+
+def a_acknowledges(detail: Detail, tab: str) -> bool:
+    """On a run with both a question and gaps, `a` is for the gaps only in their own tab."""
+    asked = detail.pending_decision
+    return bool(unacknowledged(detail)) and (tab == "gaps" or not (asked and asked.mark))
+
+
+def _why_not_steer(action: str, detail: Detail) -> str | None:
+    run, asked = detail.summary, detail.pending_decision
+    if action == "answer":
+        if unacknowledged(detail) or (asked and asked.mark):
+            return None
+        return "This run has no question to answer and no gap to acknowledge."
+    if action == "archive":
+        if run.archived:
+            return "This run is already archived."
+        return "This run is still open. Abort it first, with X." if run.waiting_on else None
+    return None if run.waiting_on else f"This run has already ended, as {run.state}."
+
+
 def footer_keys(
-    place: str, detail: Detail | None, *, read_only: bool, in_viewer: bool
+    place: str,
+    detail: Detail | None,
+    tab: str,
+    gap: Gap | None,
+    *,
+    read_only: bool,
+    in_viewer: bool,
 ) -> list[tuple[str, str]]:
-    """The keys that apply in `place` (the queue, the filter or a tab), most useful first."""
+    """The keys that apply in `place` (the queue, the filter or `tab`), most useful first."""
     if place == "filter":
         return [("enter", "keep"), ("esc", "clear")]
-    acts = {
-        "merge": ("m", "merge"),
-        "answer": ("a", "acknowledge"),
-        "send_back": ("x", "send back"),
-        **({"diff": ("d", "diff")} if place in _AT_A_GLANCE else {}),
-        **({"verify": ("v", "verify")} if place in (*_AT_A_GLANCE, "gates") else {}),
-    }
+    acts = _acts(place, detail, tab) if detail else {}
     pairs = [pair for act, pair in acts.items() if not why_off(act, detail, read_only=read_only)]
     if place == "queue":
-        return [*pairs, ("/", "filter"), ("enter", "open"), ("[ ]", "tabs")]
+        return [*pairs, ("/", "filter"), ("enter", "open"), ("[ ]", "tabs"), ("T", "trust")]
+    if place == "gaps":
+        return [("esc", "back"), *jumps(gap), *pairs, ("[ ]", "tabs")]
     local = _VIEWER_KEYS.get(place, _SEARCH) if in_viewer else _LIST_KEYS.get(place, [])
     if place in _LIST_KEYS and not (detail and getattr(detail, place)):
         local = []
     return [("esc", "back"), *pairs, *local, ("[ ]", "tabs")]
+
+
+def _acts(place: str, detail: Detail, tab: str) -> dict[str, tuple[str, str]]:
+    asked, paused = detail.pending_decision, detail.summary.need == "paused"
+    acts = {"merge": ("m", "merge")}
+    if paused:
+        acts["pause"] = ("p", "resume")
+    if a_acknowledges(detail, tab):
+        acts["answer"] = ("a", "acknowledge")
+    elif asked and not paused:
+        acts["answer"] = ("a", "answer" if asked.for_human else "take over")
+    acts["send_back"] = ("x", "send back" if detail.summary.is_request else "message")
+    if place in _AT_A_GLANCE:
+        acts |= {"diff": ("d", "diff"), "verify": ("v", "verify"), "archive": ("e", "archive")}
+        if not detail.summary.is_request:
+            acts |= {"pause": acts.get("pause", ("p", "pause")), "abort": ("X", "abort")}
+    return acts | ({"verify": ("v", "verify")} if place == "gates" else {})

@@ -9,6 +9,7 @@ from textual.events import Resize
 from textual.screen import Screen
 from textual.widgets import Input, Static
 
+from deck.core.merging import Gap
 from deck.ui.viewer import DiffView, LogView
 from deck.ui.views import queue
 from deck.ui.widgets.detail import DetailPane
@@ -109,12 +110,31 @@ class Layout(Screen[None]):
         tab = self.pane.tab
         if not self.in_detail:
             self.enter_detail()
-        elif tab is self.pane.gaps and (gap := self.pane.gaps.rows.selected):
-            self.pane.follow_gap(gap)
+        elif gap := self.pane.gap_in_view:
+            self.follow_gap(gap)
         elif isinstance(tab, ListTab) and tab.has_class("reading"):
             self.set_focus(tab.reader.lines)
 
+    def action_gap_log(self) -> None:
+        if gap := self.pane.gap_in_view:
+            self.follow_gap(gap, to_log=True)
+        else:
+            self.notice.say("Select a gap first, in the Gaps tab.")
+
+    def follow_gap(self, gap: Gap, *, to_log: bool = False) -> None:
+        if not (gap.gate or (gap.path and not to_log)):
+            self.notice.say(f"This gap has no {'log' if to_log else 'hunk or log'} to go to.")
+            return
+        self.enter_detail()
+        self.pane.follow_gap(gap, to_log=to_log)
+        if self.pane.current == "diff":
+            self.add_class("zoomed")
+
     def action_back(self) -> None:
+        if self.pane.following_gap and self.in_detail:
+            self.pane.open("gaps")
+            self.set_class(not self.has_class("wide"), "zoomed")
+            return
         if self.in_viewer and isinstance(self.pane.tab, ListTab):
             self.set_focus(self.pane.entry)
             return

@@ -16,8 +16,9 @@ from deck.core.text import one_line
 from deck.ui.acts import Acts
 from deck.ui.background import hand_over, in_background
 from deck.ui.dialogs.help import HelpDialog
+from deck.ui.dialogs.trust import TrustDialog
 from deck.ui.feed import Feed
-from deck.ui.keys import KEYS, TAB_KEYS, footer_keys, why_off
+from deck.ui.keys import KEYS, TAB_KEYS, a_acknowledges, footer_keys, unacknowledged, why_off
 from deck.ui.layout import Layout
 from deck.ui.reading import Reading
 from deck.ui.views import bars, queue
@@ -40,13 +41,14 @@ class DeckScreen(Layout):
     def __init__(self, open_desk: Callable[[], "Desk"]) -> None:
         self._feed = Feed(open_desk, partial(hand_over, self, self._take_snapshot))
         super().__init__(self._feed.desk)
-        self._reading = Reading(self.pane, self._feed.desk, self.show_keys)
+        self._reading = Reading(self.pane, self._feed.desk, self._detail_arrived)
         self._acts = Acts(self, self._feed.desk)
         self._snapshot = Snapshot(loading=True)
 
     def on_mount(self) -> None:
         self._show_snapshot()
         self.set_interval(_AGE_TICK_SECONDS, self.queue.update)
+        self.set_interval(_AGE_TICK_SECONDS, self.pane.show_ages)
         self.call_after_refresh(
             in_background, self, self._feed.start, lambda _: None, self.app.exit
         )
@@ -78,6 +80,12 @@ class DeckScreen(Layout):
             self.pane.say(partial(queue.problem_page, row))
         elif row is None:
             self._explain_absence()
+            self._acts.follow(None)
+        self.show_keys()
+
+    def _detail_arrived(self) -> None:
+        if self.pane.detail:
+            self._acts.follow(self.pane.detail)
         self.show_keys()
 
     def show_keys(self) -> None:
@@ -86,6 +94,8 @@ class DeckScreen(Layout):
         pairs = footer_keys(
             self.pane.current if self.in_detail else place,
             self.pane.detail,
+            self.pane.current,
+            self.pane.gap_in_view,
             read_only=self._feed.read_only,
             in_viewer=self.in_viewer,
         )
@@ -108,17 +118,38 @@ class DeckScreen(Layout):
         if detail := self._subject("verify"):
             self._acts.verify(detail)
 
-    def action_answer(self) -> None:
+    async def action_answer(self) -> None:
         """A gap is acknowledged only while it is in view, so the first `a` may only show it."""
-        if detail := self._subject("answer"):
-            waiting = [g for g in detail.gaps if g.severity == "review" and not g.acknowledged]
-            selected = self.pane.gaps.rows.selected if self.pane.current == "gaps" else None
-            if selected and selected in waiting:
-                self._acts.acknowledge_gap(detail.summary.key, selected)
-            else:
-                self.pane.open("gaps")
-                self.pane.gaps.rows.select(waiting[0].id)
-                self.enter_detail()
+        if not (detail := self._subject("answer")):
+            return
+        waiting, selected = unacknowledged(detail), self.pane.gap_in_view
+        if not a_acknowledges(detail, self.pane.current):
+            await self._acts.answer(detail)
+        elif selected and selected in waiting:
+            self._acts.acknowledge_gap(detail.summary.key, selected)
+        else:
+            self.pane.open("gaps")
+            self.pane.gaps.rows.select(waiting[0].id)
+            self.enter_detail()
+
+    def action_pause(self) -> None:
+        if detail := self._subject("pause"):
+            self._acts.pause_or_resume(detail)
+
+    def action_abort(self) -> None:
+        if detail := self._subject("abort"):
+            self._acts.abort(detail.summary)
+
+    def action_archive(self) -> None:
+        if detail := self._subject("archive"):
+            self._acts.archive(detail.summary)
+
+    def action_trust(self) -> None:
+        if self._snapshot.loading:
+            self._acts.refuse("The runs are still loading.")
+        else:
+            self.app.clear_notifications()
+            self.app.push_screen(TrustDialog(self._feed.desk()))
 
     def action_alarm(self) -> None:
         if self._snapshot.alarms:

@@ -1,42 +1,19 @@
 """Every key, on one small screen."""
 
 from itertools import groupby, zip_longest
-from typing import ClassVar
 
-from textual.app import ComposeResult
-from textual.binding import Binding
-from textual.containers import Vertical
 from textual.content import Content
-from textual.events import Resize
-from textual.screen import ModalScreen
 
+from deck.ui.dialogs.page import PageDialog
 from deck.ui.keys import KEYS, VIEWER_HELP
 from deck.ui.views.ink import ACCENT, BLANK, cell, heading, ink, line, paragraphs
-from deck.ui.widgets.lines import Page
 
 _TWO_COLUMNS = 70
 
 
-class HelpDialog(ModalScreen[None]):
-    BINDINGS: ClassVar = [
-        Binding("escape,q,question_mark,enter", "dismiss", show=False),
-        Binding("j", "step(1)", show=False),
-        Binding("k", "step(-1)", show=False),
-    ]
-
-    def compose(self) -> ComposeResult:
-        with Vertical(classes="dialog") as frame:
-            frame.border_title, frame.border_subtitle = ink("Keys"), ink("esc closes")
-            yield Page()
-
-    def on_mount(self) -> None:
-        self.query_one(Page).show(_page)
-
-    def on_resize(self, event: Resize) -> None:
-        self.query_one(Page).styles.max_height = max(event.size.height - 3, 1)
-
-    def action_step(self, lines: int) -> None:
-        self.query_one(Page).step(lines)
+class HelpDialog(PageDialog):
+    def __init__(self) -> None:
+        super().__init__("Keys", _page)
 
 
 def _page(width: int) -> list[Content]:

@@ -6,47 +6,40 @@ from typing import TYPE_CHECKING, ClassVar
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Vertical
-from textual.events import Key, Paste
+from textual.events import Key
 from textual.message import Message
 from textual.screen import ModalScreen
-from textual.widgets import Static, TextArea
+from textual.widgets import Static
 
 from deck.core.diagnostics import DeckError
-from deck.core.runs import Summary
-from deck.core.text import clean
+from deck.core.runs import Detail
+from deck.core.text import count
 from deck.ui.background import in_background
-from deck.ui.views.ink import BAD, MUTED, STRONG, hints, ink
+from deck.ui.views.ink import BAD, MUTED, STRONG, WARN, hints, ink
+from deck.ui.widgets.fields import TextBox
 
 if TYPE_CHECKING:
     from deck.review.desk import Desk
 
 
-class MessageBox(TextArea):
+class MessageBox(TextBox):
     class Sent(Message):
         pass
 
     def on_key(self, event: Key) -> None:
-        if event.key in ("enter", "ctrl+j", "shift+enter"):
+        if event.key == "enter":
             event.stop().prevent_default()
-            if event.key == "enter":
-                self.post_message(self.Sent())
-            else:
-                self.insert("\n")
-
-    def on_paste(self, event: Paste) -> None:
-        """What is pasted here is often a piece of an agent's log."""
-        event.stop().prevent_default()
-        self.insert(clean(event.text.replace("\r\n", "\n").replace("\r", "\n")))
+            self.post_message(self.Sent())
 
 
 class SendBackDialog(ModalScreen[None]):
     BINDINGS: ClassVar = [Binding("escape", "dismiss", show=False)]
 
-    def __init__(self, desk: "Desk", run: Summary) -> None:
+    def __init__(self, desk: "Desk", seen: Detail) -> None:
         super().__init__()
-        self._desk, self._run = desk, run
-        self._box = MessageBox(placeholder="What should the agent change?", compact=True)
-        self._box.cursor_blink = self._box.highlight_cursor_line = False
+        self._desk, self._run = desk, seen.summary
+        self._open_gaps = sum(gap.is_open for gap in seen.gaps)
+        self._box = MessageBox(placeholder="What should the agent change?")
         self._status = Static()
         self._sending = False
 
@@ -55,6 +48,9 @@ class SendBackDialog(ModalScreen[None]):
             frame.border_title = ink("Send back")
             yield Static(ink(self._run.task or self._run.run_id, STRONG), classes="subject")
             yield self._box
+            if gaps := self._open_gaps:
+                going = f"{count(gaps, 'open gap')} {'goes' if gaps == 1 else 'go'}"
+                yield Static(ink(f"▲ {going} with your message.", WARN))
             yield self._status
             yield Static(hints([("enter", "send"), ("ctrl+j", "new line"), ("esc", "cancel")]))
 
@@ -69,7 +65,7 @@ class SendBackDialog(ModalScreen[None]):
             in_background(self, send, self._sent, self._failed)
 
     def _sent(self, _: object) -> None:
-        self.app.notify("Sent back. The agent reads it with `deck show`.", markup=False)
+        self.app.notify("Sent back. The agent finds it in the run's status.", markup=False)
         if self.is_active:
             self.dismiss()
 

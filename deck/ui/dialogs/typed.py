@@ -50,10 +50,14 @@ class TypedDialog(ModalScreen[None]):
         return [("enter", self._verb), ("esc", "cancel")]
 
     def redraw(self) -> None:
-        drawn = line(ink(" "), hints(self.keys()))
         self._page.show(self.body)
         self._prompt.show(lambda width: [BLANK, *self.prompt(width)])
-        self._keys.show(lambda width: drawn)
+        self._keys.show(lambda width: self._hints())
+        self._keys.refresh()
+
+    def _hints(self) -> Content:
+        more = [("↑↓", "more to read")] if self._page.max_scroll_y else []
+        return line(ink(" "), hints([*self.keys(), *more]))
 
     def close(self) -> None:
         if self.is_active:
@@ -61,6 +65,7 @@ class TypedDialog(ModalScreen[None]):
 
     def on_mount(self) -> None:
         self.redraw()
+        self.watch(self._page, "show_vertical_scrollbar", self.redraw)
 
     def on_resize(self, event: Resize) -> None:
         """On a short screen the facts scroll, so that what is asked for stays in view."""
@@ -68,8 +73,9 @@ class TypedDialog(ModalScreen[None]):
 
     def on_key(self, event: Key) -> None:
         event.stop().prevent_default()
-        if event.key in ("up", "down"):
-            self._page.step(1 if event.key == "down" else -1)
+        if event.key in ("up", "down", "pageup", "pagedown"):
+            lines = self._page.size.height if event.key.startswith("page") else 1
+            self._page.step(lines if event.key.endswith("down") else -lines)
         elif self.is_active:
             self.press("escape" if event.key == "ctrl+c" else event.key, _character(event))
             self.redraw()

@@ -1,12 +1,15 @@
 """A diff as one document. Each file is a heading, its remarks, its hunks and a blank row."""
 
+import textwrap
 from bisect import bisect_right
+from collections.abc import Sequence
 from itertools import accumulate
 
 from textual.cache import LRUCache
 
 from deck.core.changes import ABSENT, LINK, FileChange
 from deck.core.patch import ADDED, CONTEXT, HUNK, NO_NEWLINE, REMOVED, PatchLine
+from deck.core.remarks import Remark
 from deck.git.diff import Diff
 from deck.git.patch import Page
 from deck.ui.viewer.change_words import counts, letter, remarks
@@ -14,20 +17,18 @@ from deck.ui.viewer.document import Document, Row, Span, displayed, joined
 from deck.ui.viewer.syntax import spans_for
 
 _SIGNS = {ADDED: ("+", "green", "added"), REMOVED: ("−", "red", "removed")}
+_TAG, _REMARK_WIDTH, _MOST_REMARKS = 12, 56, 12  # so that a remark fits 80 columns
 
 
 class DiffDocument(Document):
     """Files go by their index in `diff.changes`."""
 
-    def __init__(self, diff: Diff, viewed: frozenset[str]) -> None:
+    def __init__(self, diff: Diff, viewed: frozenset[str], recorded: Sequence[Remark] = ()) -> None:
         self.diff = diff
         self.viewed = set(viewed)
         files = range(len(diff.changes))
-        self._remarks = [
-            tuple(remarks(diff.changes[file], diff.sizes, has_lines=diff.hunks(file).rows > 0))
-            for file in files
-        ]
-        heights = (len(self._remarks[file]) + diff.hunks(file).rows + 2 for file in files)
+        self._notes = [_notes(diff, file, recorded) for file in files]
+        heights = (len(self._notes[file]) + diff.hunks(file).rows + 2 for file in files)
         self.starts = [0, *accumulate(heights)]
         self._digits = max([3, *(len(str(diff.hunks(file).last_number)) for file in files)])
         self._pages: LRUCache[Page, list[Row]] = LRUCache(48)
@@ -87,7 +88,7 @@ class DiffDocument(Document):
         return self._first_hunk(file) + page.row, [displayed(text).text for text in texts]
 
     def _first_hunk(self, file: int) -> int:
-        return self.starts[file] + 1 + len(self._remarks[file])
+        return self.starts[file] + 1 + len(self._notes[file])
 
     def _page_at(self, file: int, index: int) -> Page | None:
         hunks, inside = self.diff.hunks(file), index - self._first_hunk(file)
@@ -100,8 +101,7 @@ class DiffDocument(Document):
             return self.heading(file)
         if index >= self._first_hunk(file):
             return Row()
-        remark = self._remarks[file][index - self.starts[file] - 1]
-        return joined([(remark, "yellow")])._replace(gutter=((" ! ", "yellow"),))
+        return self._notes[file][index - self.starts[file] - 1]
 
     def _numbered(self, line: PatchLine, text: str, spans: list[Span]) -> Row:
         sign, colour, tint = _SIGNS.get(line.kind, (" ", "muted", ""))
@@ -115,6 +115,24 @@ class DiffDocument(Document):
             sign, colour, tint = "↑", "yellow", "yellow"
         gutter = ((f" {old:>{self._digits}} {new:>{self._digits}} {sign} ", colour),)
         return displayed(text, spans)._replace(gutter=gutter, look=tint)
+
+
+def _notes(diff: Diff, file: int, recorded: Sequence[Remark]) -> list[Row]:
+    """What is odd about the change, then the decisions recorded anywhere in the file."""
+    change = diff.changes[file]
+    odd = remarks(change, diff.sizes, has_lines=diff.hunks(file).rows > 0)
+    rows = [joined([(each, "yellow")])._replace(gutter=((" ! ", "yellow"),)) for each in odd]
+    own = [each for each in recorded if each.path == change.path]
+    for remark in own[:_MOST_REMARKS]:
+        texts = textwrap.wrap(remark.text, _REMARK_WIDTH, max_lines=6, placeholder=" …") or [""]
+        for at, text in enumerate(texts):
+            number, tag = ("", "") if at else (remark.line, f"@{remark.tag}")
+            row = joined([(tag.ljust(_TAG), "magenta"), (text, "")])
+            rows.append(row._replace(gutter=((f" {number:>7} ┃ ", "muted"),)))
+    if rest := len(own[_MOST_REMARKS:]):
+        more = joined([(f"and {rest} more in this file", "muted")])
+        rows.append(more._replace(gutter=((f" {'':7} ┃ ", "muted"),)))
+    return rows
 
 
 def _texts(change: FileChange, lines: list[PatchLine]) -> list[str]:

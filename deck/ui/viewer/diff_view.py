@@ -1,5 +1,6 @@
 """A candidate's diff: the file list, one continuous patch, and which files have been viewed."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -8,6 +9,7 @@ from textual.binding import Binding
 from textual.message import Message
 
 from deck.core.changes import FileChange
+from deck.core.remarks import Remark
 from deck.git.diff import Diff
 from deck.ui.viewer.diff_document import DiffDocument
 from deck.ui.viewer.document import Document, Row, notice
@@ -66,7 +68,9 @@ class DiffView(Searchable):
         yield self.files
         yield from super().compose()
 
-    def show(self, diff: Diff | None, viewed: frozenset[str]) -> None:
+    def show(
+        self, diff: Diff | None, viewed: frozenset[str], remarks: Sequence[Remark] = ()
+    ) -> None:
         """Takes `diff` over and closes the one before. The same change keeps the position."""
         before = self._document.diff if self._document else None
         if self._document and diff is before:
@@ -77,7 +81,7 @@ class DiffView(Searchable):
             before.close()
         if diff and not diff.changes:
             diff.close()
-        self._document = DiffDocument(diff, viewed) if diff and diff.changes else None
+        self._document = DiffDocument(diff, viewed, remarks) if diff and diff.changes else None
         if not (same := bool(diff and before and diff.changes == before.changes)):
             self._current, self._begun, self._settled = 0, set(), set()
         nothing = notice("This candidate changes no files.") if diff else Document()

@@ -1,11 +1,12 @@
-"""What a reviewer reads just before signing. It fits 80x24 whatever the run holds."""
+"""What a reviewer reads just before signing. Only the list of gaps can outgrow 80x24."""
 
 from collections.abc import Sequence
 
 from textual.content import Content
 
 from deck.core.board import Alarm
-from deck.core.merging import Assessment, Method
+from deck.core.gates import GateResult
+from deck.core.merging import Assessment, Gap, Method
 from deck.core.text import count
 from deck.ui.views.files import change_totals
 from deck.ui.views.ink import (
@@ -25,9 +26,7 @@ from deck.ui.views.ink import (
     paragraphs,
     prose,
 )
-from deck.ui.views.marks import gap_mark, gate_mark
-
-_MOST_GAPS = 3
+from deck.ui.views.marks import gate_mark
 
 
 def merge_facts(
@@ -51,42 +50,50 @@ def merge_facts(
         ("target", ink(candidate.target, STRONG)),
         ("base", _commit(candidate.base, "")),
         ("head", line(_commit(candidate.head, f"bold {ACCENT}"), ink(f"  {candidate.branch}"))),
-        ("gates", _gates(merge)),
-        *(("" if number else "gaps", row) for number, row in enumerate(_gaps(merge))),
+        ("gates", gate_totals(merge.gates)),
+        ("gaps", _gap_totals(merge.gaps)),
         ("changes", change_totals(merge)),
         ("viewed", waiting if viewed is None else _viewed(merge, viewed)),
         ("signer", ink(signer) if signer else waiting),
         ("method", line(*choices, gap="   ")),
     ]
     rows = [ink(title, STRONG), BLANK, *(line(label(name), value) for name, value in facts)]
-    return [cell(row, width) for row in rows]
+    signed_for = [
+        row
+        for gap in merge.gaps
+        if gap.severity != "hint"
+        for row in prose(gap.message, width, lead=ink("△ " if gap.acknowledged else "■ ", WARN))
+    ]
+    return paragraphs([cell(row, width) for row in rows], signed_for)
 
 
 def _commit(commit: str | None, style: str) -> Content:
     return line(ink((commit or "")[:7], style), ink((commit or "")[7:], MUTED))
 
 
-def _gates(merge: Assessment) -> Content:
-    if not merge.gates:
+def gate_totals(gates: Sequence[GateResult]) -> Content:
+    if not gates:
         return ink("▲ none: nothing was run", WARN)
-    if unmet := [gate for gate in merge.gates if gate.status != "pass"]:
+    if unmet := [gate for gate in gates if gate.status != "pass"]:
         return dotted(*(line(gate_mark(gate), ink(gate.name), gap=" ") for gate in unmet))
-    exposed = any(gate.isolation == "none" for gate in merge.gates)
+    exposed = any(gate.isolation == "none" for gate in gates)
     return line(
-        ink(f"✓ {len(merge.gates)}/{len(merge.gates)} pass", GOOD),
+        ink(f"✓ {len(gates)}/{len(gates)} pass", GOOD),
         ink("no sandbox", WARN) if exposed else BLANK,
-        ink(", ".join(gate.name for gate in merge.gates), MUTED),
+        ink(", ".join(gate.name for gate in gates), MUTED),
         gap="  ",
     )
 
 
-def _gaps(merge: Assessment) -> list[Content]:
-    gaps = sorted(merge.gaps, key=lambda gap: gap.severity == "hint")
-    shown = gaps if len(gaps) <= _MOST_GAPS else gaps[: _MOST_GAPS - 1]
-    rows = [line(gap_mark(gap), ink(gap.message), gap="  ") for gap in shown]
-    if rest := len(gaps) - len(shown):
-        rows.append(ink(f"and {rest} more in the Gaps tab", MUTED))
-    return rows or [ink("none")]
+def _gap_totals(gaps: Sequence[Gap]) -> Content:
+    known, hints = sum(g.acknowledged for g in gaps), sum(g.severity == "hint" for g in gaps)
+    still_open = sum(gap.is_open for gap in gaps)
+    return dotted(
+        ink(f"■ {still_open} open", BAD) if still_open else BLANK,
+        ink(f"△ {known} acknowledged, listed below", WARN) if known else BLANK,
+        ink(count(hints, "hint"), MUTED) if hints else BLANK,
+        BLANK if gaps else ink("none"),
+    )
 
 
 def _viewed(merge: Assessment, viewed: frozenset[str]) -> Content:

@@ -1,12 +1,13 @@
-"""Gates and gaps: what the agent claimed, beside what deck verified."""
+"""Gates: what the agent claimed, beside what deck verified."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 from textual.content import Content
 
 from deck.core.gates import GateResult
-from deck.core.merging import Gap
+from deck.core.merging import TRIAL_WORDS
+from deck.core.runs import Detail
 from deck.core.text import count, listed
 from deck.core.times import duration
 from deck.ui.views.ink import (
@@ -16,20 +17,31 @@ from deck.ui.views.ink import (
     WARN,
     cell,
     dotted,
+    heading,
     ink,
     label,
     line,
-    paragraphs,
     prose,
 )
-from deck.ui.views.marks import gap_mark, gate_mark
+from deck.ui.views.marks import gate_mark
 
 _CLAIM = 10
-_WHAT_NOW = {
-    "blocking": "This gap is proved, and blocks the merge. Send the run back with x.",
-    "review": "Acknowledge this gap with a, or send the run back with x.",
-    "hint": "A hint does not block the merge.",
+_VERBS = {"pass": "passes", "fail": "fails"}
+_WHY = {
+    "base": "the target as it is, without the change",
+    "old_tests": "the new source under the base's tests and harness",
+    "old_source": "the new tests on the base's source, where they ought to fail",
 }
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """A gate's run on another tree than the candidate's."""
+
+    result: GateResult  # with its trial as `item`
+
+
+GateRow = GateResult | Comparison | Content  # the last is a heading
 
 
 @dataclass(frozen=True)
@@ -38,22 +50,22 @@ class GateColumns:
     mark: int
     claims: bool
     reported: bool  # some result is only somebody's word
+    numbered: bool  # a first attempt is named too
 
     @classmethod
-    def fitting(cls, gates: Sequence[GateResult]) -> "GateColumns":
+    def fitting(cls, gates: Sequence[GateResult], *, numbered: bool = False) -> "GateColumns":
         name = max((gate_name(gate).cell_length for gate in gates), default=0)
         mark = max((gate_mark(gate).cell_length for gate in gates), default=0)
         claims = any(gate.claimed for gate in gates)
         reported = any(gate.status == "reported" for gate in gates)
-        return cls(min(max(name, 10), 28) + 2, min(max(mark, 8), 24) + 2, claims, reported)
-
-    def row(self, gate: GateResult, width: int) -> Content:
-        numbers = dotted(
-            ink(count(gate.tests, "test"), MUTED) if gate.tests is not None else BLANK,
-            ink(duration(gate.seconds), MUTED) if gate.seconds is not None else BLANK,
-            ink(f"attempt {gate.attempt}", WARN) if (gate.attempt or 0) > 1 else BLANK,
-            ink("no sandbox", WARN) if gate.isolation == "none" else BLANK,
+        return cls(
+            min(max(name, 10), 28) + 2, min(max(mark, 8), 24) + 2, claims, reported, numbered
         )
+
+    def row(self, gate: GateRow, width: int) -> Content:
+        if not isinstance(gate, GateResult):
+            return self._compared(gate.result) if isinstance(gate, Comparison) else gate
+        numbers = self._numbers(gate)
         disputed = gate.claimed == "pass" and gate.failed
         return line(
             cell(cell(gate_name(gate), self.name - 2), self.name),
@@ -69,6 +81,25 @@ class GateColumns:
             label("status" if self.reported else "verified"),
         )
 
+    def _compared(self, trial: GateResult) -> Content:
+        """In words, with no tick or cross, which would read as the candidate's."""
+        said = f"{trial.status} {trial.reported_status or ''}".strip()
+        outcome = f"{_VERBS.get(said, said)} {TRIAL_WORDS[trial.item or '']}"
+        name = cell(cell(ink(trial.name, MUTED), self.name - 2), self.name)
+        return line(
+            name, cell(ink(outcome), max(len(outcome), 28) + 2), self._numbers(trial, brief=True)
+        )
+
+    def _numbers(self, gate: GateResult, *, brief: bool = False) -> Content:
+        again = (gate.attempt or 0) > 1
+        named = again or (self.numbered and gate.attempt)
+        return dotted(
+            ink(count(gate.tests, "test"), MUTED) if gate.tests is not None else BLANK,
+            ink(duration(gate.seconds), MUTED) if gate.seconds is not None and not brief else BLANK,
+            ink(f"attempt {gate.attempt}", WARN if again else MUTED) if named else BLANK,
+            ink("no sandbox", WARN) if gate.isolation == "none" else BLANK,
+        )
+
 
 def gate_name(gate: GateResult) -> Content:
     return line(ink(f"{gate.item}/", MUTED) if gate.item else BLANK, ink(gate.name))
@@ -79,35 +110,30 @@ def gate_table(gates: Sequence[GateResult], width: int) -> list[Content]:
     return [columns.head(), *(columns.row(gate, width) for gate in gates)] if gates else []
 
 
-def gate_notes(gate: GateResult, width: int) -> list[Content]:
-    """What the selected gate's row has no room for."""
+def gate_rows(detail: Detail) -> list[GateRow]:
+    trials = [Comparison(each) for each in detail.merge.trials] if detail.merge else []
+    title = line(heading("Compared"), ink("  not the candidate's results", MUTED))
+    return [*detail.gates, BLANK, title, *trials] if trials else [*detail.gates]
+
+
+def identify(row: GateRow) -> Hashable | None:
+    if isinstance(row, Comparison):
+        return "compared", row.result.item, row.result.name
+    return (row.item, row.name) if isinstance(row, GateResult) else None
+
+
+def gate_notes(row: GateResult | Comparison, width: int) -> list[Content]:
+    """What the selected row has no room for."""
+    gate = row.result if isinstance(row, Comparison) else row
     rows = prose(gate.reason, width, MUTED) if gate.reason else []
-    if gate.failed_tests:
-        rows += prose(listed(gate.failed_tests), width, lead=ink("✗ failed  ", BAD))
+    if isinstance(row, Comparison):
+        rows[:0] = prose(f"Not the candidate, but {_WHY[gate.item or '']}.", width, MUTED)
+    if gate.failed_tests and isinstance(row, Comparison):
+        rows += prose(listed(gate.failed_tests), width, lead=ink("failed there  ", MUTED))
+    elif gate.failed_tests:
+        rows += failed_tests(gate, width)
     return rows if gate.log else [*rows, ink("This gate has no log.", MUTED)]
 
 
-def gap_row(gap: Gap, width: int) -> Content:
-    return line(cell(gap_mark(gap), 16), ink(gap.message))
-
-
-def gap_page(gap: Gap, width: int) -> list[Content]:
-    place = f"{gap.path}:{gap.line}" if gap.path and gap.line else gap.path
-    facts = {
-        "claimed": gap.claim,
-        "evidence": gap.evidence,
-        "gate": gap.gate,
-        "where": place,
-        "code": gap.code,
-    }
-    advice = "The approval will record that you acknowledged this gap."
-    return paragraphs(
-        prose(gap.message, width),
-        [
-            row
-            for name, text in facts.items()
-            if text
-            for row in prose(text, width, lead=label(name))
-        ],
-        prose(advice if gap.acknowledged else _WHAT_NOW[gap.severity], width, MUTED),
-    )
+def failed_tests(gate: GateResult, width: int) -> list[Content]:
+    return prose(listed(gate.failed_tests), width, lead=ink("✗ failed  ", BAD))

@@ -1,22 +1,14 @@
-"""What a run has done: decisions, feedback, its timeline and its artifacts."""
+"""What a run has done: its feedback, its timeline and its artifacts."""
 
-import json
 import time
-from collections.abc import Sequence
 
 from textual.content import Content
 
-from deck.core.runs import Artifact, Decision, Detail, Feedback, PendingDecision
-from deck.core.times import age
+from deck.core.runs import Artifact, Detail
 from deck.ui.views.ink import (
-    ACCENT,
-    BLANK,
     MUTED,
-    STRONG,
     WARN,
     cell,
-    dotted,
-    heading,
     ink,
     label,
     line,
@@ -28,49 +20,13 @@ from deck.ui.views.ink import (
 _CLOCK = 14
 
 
-def pending(decision: PendingDecision | None, width: int) -> list[Content]:
-    if decision is None:
-        return []
-    waited = age(time.time() - decision.since) if decision.since else "now"
-    rows = [
-        dotted(
-            heading("Pending decision"),
-            ink(f"for {waited}", MUTED) if waited != "now" else BLANK,
-            ink("inferred from the state", MUTED) if decision.inferred else BLANK,
-        ),
-        *prose(decision.prompt, width),
-    ]
-    names = min(max((len(option.action) for option in decision.options), default=0), 28) + 4
-    for option in decision.options:
-        risk = f" ({option.risk_level} risk)" if option.risk_level else ""
-        lead = cell(ink(f"› {option.action}", ACCENT), names)
-        rows += prose(option.description + risk, width, MUTED, lead=lead)
-    return rows
-
-
-def feedback(notes: Sequence[Feedback], width: int) -> list[Content]:
+def feedback(detail: Detail, width: int, *, latest: bool = False) -> list[Content]:
+    """Without the signed answers, which are told as decisions."""
+    answers = {(each.at, each.reviewer) for each in detail.decisions if each.reviewer}
+    notes = detail.feedback[-1:] if latest else detail.feedback
     lead = ink("← sent back  ", WARN)
-    return [row for note in notes for row in prose(note.message, width, lead=lead)]
-
-
-def decisions_page(detail: Detail, width: int) -> list[Content]:
-    return paragraphs(
-        pending(detail.pending_decision, width),
-        *(_decision(decision, width) for decision in reversed(detail.decisions)),
-        feedback(detail.feedback, width),
-    ) or [ink("This run has faced no decision.", MUTED)]
-
-
-def _decision(decision: Decision, width: int) -> list[Content]:
-    move = " → ".join(filter(None, (decision.state_before, decision.state_after)))
-    indent = label("", _CLOCK)
-    rows = [line(_clock(decision.at), ink(decision.action, STRONG), ink(f"  {move}", MUTED))]
-    if decision.rationale:
-        rows += prose(decision.rationale, width, lead=indent)
-    if decision.response not in (None, {}, ""):
-        response = json.dumps(decision.response, ensure_ascii=False, default=str)
-        rows += prose(response, width, MUTED, lead=indent)
-    return rows
+    said = (note.message for note in notes if (note.at, note.by) not in answers)
+    return [row for message in said for row in prose(message, width, lead=lead)]
 
 
 def timeline_page(detail: Detail, width: int) -> list[Content]:
@@ -78,7 +34,7 @@ def timeline_page(detail: Detail, width: int) -> list[Content]:
     rows = []
     for moment in detail.timeline:
         lead = line(
-            _clock(moment.at), cell(ink(moment.kind.replace("_", " "), MUTED), kinds), ink("  ")
+            clock(moment.at), cell(ink(moment.kind.replace("_", " "), MUTED), kinds), ink("  ")
         )
         rows += prose(moment.text, width, lead=lead)
     note = ink("As the run tells it. The gates and the overview show what deck checked.", MUTED)
@@ -93,5 +49,5 @@ def artifact_row(artifact: Artifact, width: int) -> Content:
     return spread(ink(artifact.name), ink(size, MUTED), width)
 
 
-def _clock(moment: float | None) -> Content:
+def clock(moment: float | None) -> Content:
     return label(time.strftime("%b %d %H:%M", time.localtime(moment)) if moment else "", _CLOCK)

@@ -1,18 +1,21 @@
 """The Overview tab: can this land, and if not, why not?"""
 
+import time
+
 from textual.content import Content
 
 from deck.core.gates import UNDER_WAY
-from deck.core.merging import Assessment, Gap
-from deck.core.runs import Detail, Step, Summary
+from deck.core.merging import Assessment
+from deck.core.queue import silence
+from deck.core.runs import Detail
 from deck.core.text import listed
-from deck.ui.views import evidence, files, history
+from deck.ui.views import decisions, evidence, files, gaps, history
 from deck.ui.views.ink import (
     ACCENT,
     BAD,
+    BLANK,
     GOOD,
     MUTED,
-    RULE,
     STRONG,
     WARN,
     cell,
@@ -27,7 +30,8 @@ from deck.ui.views.ink import (
     short,
     spread,
 )
-from deck.ui.views.marks import gap_mark, only_claims_merged
+from deck.ui.views.marks import only_claims_merged
+from deck.ui.views.track import track
 
 _FACT = 12
 _LEADS = {
@@ -35,6 +39,7 @@ _LEADS = {
     "blocking_gap": ("▲ gap", BAD),
     "gap_not_acknowledged": ("▲ gap", WARN),
 }
+_DRAFT = "A draft: it follows a procedure or persona that is not on the forge."
 _UNCONFIRMED = "the run reports a merge, which deck has not seen on the forge"
 
 
@@ -47,7 +52,11 @@ def title(detail: Detail, width: int, *, alone: bool) -> Content:
 
 def subtitle(detail: Detail, width: int) -> Content:
     if detail.merge is None:
-        return ink("view-only" if detail.summary.view_only else "", MUTED)
+        run = detail.summary
+        about = "view-only" if run.view_only else run.procedure or ""
+        return dotted(ink("draft", WARN) if run.draft else BLANK, ink(about, MUTED)).truncate(
+            width, ellipsis=True
+        )
     candidate = detail.merge.candidate
     target = ink(candidate.target, MUTED).truncate(max(width // 4, 4), ellipsis=True)
     head, base = ink(short(candidate.head), ACCENT), ink(short(candidate.base), MUTED)
@@ -59,41 +68,27 @@ def subtitle(detail: Detail, width: int) -> Content:
 def page(detail: Detail, width: int) -> list[Content]:
     merge, run = detail.merge, detail.summary
     merged = run.need == "merged" or bool(merge and merge.merged_as)
-    steps = [_step(step, run, merged) for step in detail.track]
-    track = ink(" ─ ", RULE).join(steps).wrap(width) if steps else []
+    silent = silence(run, time.time())
+    # An open gap is already told among the blockers.
+    told = merge and merge.blockers and not merged
     return paragraphs(
-        track,
+        track(detail.track, run, width, merged=merged),
+        [ink(f"The agent has been {silent}.", WARN)] if silent else [],
         _verdict(merge, width) if merge else [],
-        history.pending(detail.pending_decision, width),
+        decisions.pending_in_brief(detail.pending_decision, width),
         evidence.gate_table(detail.gates, width),
-        [
-            row
-            for gap in detail.gaps
-            if not (merge and merge.blockers and not merged and _blocks(gap))
-            for row in prose(gap.message, width, lead=line(gap_mark(gap), ink("  ")))
-        ],
-        [
-            row
-            for flag in detail.risk_flags
-            for row in prose(flag, width, lead=ink("▲ risk  ", WARN))
-        ],
-        [] if run.need == "returned" else history.feedback(detail.feedback[-1:], width),
+        gaps.in_brief((gap for gap in detail.gaps if not (told and gap.is_open)), width),
+        cautions(detail, width),
+        [] if run.need == "returned" else history.feedback(detail, width, latest=True),
         files.change_table(merge, width) if merge and merge.changes else [],
         _items(detail),
         _facts(detail, width),
     )
 
 
-def _step(step: Step, run: Summary, merged: bool) -> Content:
-    if step.name.casefold() == "merged" and step.status != "ahead" and not merged:
-        return ink(f"{step.name} (reported)", MUTED)
-    if step.status == "done":
-        return line(ink(step.name), ink(" ✓", MUTED if run.view_only else GOOD))
-    if step.status == "failed":
-        return ink(f"{step.name} ✗", BAD)
-    if step.status == "current":
-        return ink(f"{step.name} ●", f"bold {ACCENT}")
-    return ink(step.name, MUTED)
+def cautions(detail: Detail, width: int) -> list[Content]:
+    flags = (_DRAFT if flag == "draft-definitions" else flag for flag in detail.risk_flags)
+    return [row for flag in flags for row in prose(flag, width, lead=ink("▲ risk  ", WARN))]
 
 
 def _verdict(merge: Assessment, width: int) -> list[Content]:
@@ -110,11 +105,6 @@ def _verdict(merge: Assessment, width: int) -> list[Content]:
         mark, style = _LEADS.get(blocker.code, ("■ blocker", BAD))
         rows += prose(blocker.message, width, lead=cell(ink(mark, style), _FACT))
     return rows
-
-
-def _blocks(gap: Gap) -> bool:
-    """Such a gap is already told among the blockers."""
-    return gap.severity != "hint" and not gap.acknowledged
 
 
 def _items(detail: Detail) -> list[Content]:

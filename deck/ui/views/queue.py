@@ -8,7 +8,7 @@ from pathlib import PurePath
 from textual.content import Content
 
 from deck.core.diagnostics import Diagnostic
-from deck.core.queue import Group, Section
+from deck.core.queue import Group, Section, silence
 from deck.core.runs import Summary
 from deck.core.times import age
 from deck.ui.views.ink import (
@@ -81,10 +81,15 @@ def draw(row: Row, width: int, repos: int) -> Content:
         return line(cell(mark, _MARK), line(ink(place), ink(row.message, MUTED), gap="  "))
     repos = repos if width >= 56 else 0
     room = width - _MARK - repos - _AGE
-    task, note = ink(row.task or row.run_id, "" if row.waiting_on else MUTED), ink(row.note, MUTED)
+    silent = silence(row, time.time())
+    name = ink(row.task or row.run_id, "" if row.waiting_on else MUTED)
+    task = line(ink("draft", WARN) if row.draft else BLANK, name, gap=" ")
+    note = ink(silent or row.note, MUTED)
     moment = row.updated_at or row.created_at
     # The task says what a row is, so the note gives way first, and goes before it is a stump.
     spare = max(room - task.cell_length, room // 3 if room >= 54 else 0)
+    if silent and room >= 2 * note.cell_length:
+        spare = note.cell_length + 2
     notes = min(note.cell_length + 2, spare) if spare >= min(note.cell_length + 2, 12) else 0
     return line(
         cell(need_mark(row), _MARK),

@@ -12,7 +12,7 @@ from textual.widget import Widget
 
 from deck.core.merging import Gap
 from deck.core.runs import Detail, RunKey
-from deck.ui.views import bars, history, overview
+from deck.ui.views import bars, decisions, history, overview
 from deck.ui.widgets.diff_tab import DiffTab
 from deck.ui.widgets.lines import Bar, Page
 from deck.ui.widgets.tabs import ArtifactsTab, GapsTab, GatesTab, PageTab, Tab
@@ -29,19 +29,20 @@ class DetailPane(Widget):
         self._changed = changed
         self._bar, self._title, self._note = Bar(id="tab-bar"), Bar(id="title"), Page(id="note")
         self._subtitle = Bar(id="subtitle")
-        self._diff, self._gates, self.gaps = DiffTab(desk), GatesTab(), GapsTab()
+        self._diff, self._gates, self.gaps = DiffTab(desk), GatesTab(), GapsTab(changed)
         self._tabs: dict[str, Tab] = {
             "overview": PageTab(overview.page),
             "diff": self._diff,
             "gates": self._gates,
             "gaps": self.gaps,
-            "decisions": PageTab(history.decisions_page),
+            "decisions": PageTab(decisions.page),
             "timeline": PageTab(history.timeline_page),
             "artifacts": ArtifactsTab(),
         }
         self._last_shown: dict[str, RunKey] = {}
         self._entered = False
         self.current = "overview"
+        self.following_gap = False  # if so, Esc leads back to the gaps
         self.detail: Detail | None = None  # what is on screen
 
     def compose(self) -> ComposeResult:
@@ -57,6 +58,10 @@ class DetailPane(Widget):
         return self.tab.entry if self.detail else self._note
 
     @property
+    def gap_in_view(self) -> Gap | None:
+        return self.gaps.rows.selected if self.detail and self.tab is self.gaps else None
+
+    @property
     def _wide(self) -> bool:
         return self.screen.has_class("wide")
 
@@ -67,14 +72,14 @@ class DetailPane(Widget):
 
     def say(self, write: Callable[[int], Sequence[Content]], about: Detail | None = None) -> None:
         """Show a page in place of a run's tabs."""
-        self.detail = None
+        self.detail, self.following_gap = None, False
         if about:
             self._entitle(about)
         self._note.show(write, rewind=True)
         self._arrange(titled=about is not None)
 
     def open(self, name: str) -> None:
-        self.current = name
+        self.current, self.following_gap = name, False
         self._arrange(titled=not self.has_class("untitled"))
         self._changed()
 
@@ -82,14 +87,19 @@ class DetailPane(Widget):
         names = list(self._tabs)
         self.open(names[(names.index(self.current) + by) % len(names)])
 
-    def follow_gap(self, gap: Gap) -> None:
-        """Go to the hunk or the log that a gap speaks of."""
-        if gap.path:
+    def follow_gap(self, gap: Gap, *, to_log: bool = False) -> None:
+        """Go to the hunk that a gap speaks of, or else to its log."""
+        if gap.path and not to_log:
             self.open("diff")
             self._diff.jump_to(gap.path, gap.line)
-        elif gap.gate:
+        else:
             self.open("gates")
-            self._gates.rows.select((None, gap.gate))
+            self._gates.jump_to(gap)
+        self.following_gap = True
+
+    def show_ages(self) -> None:
+        if self.detail and self.current in ("overview", "decisions"):
+            self.tab.show(self.detail, fresh=False)
 
     def mark_entered(self, entered: bool) -> None:
         self._entered = entered

@@ -1,6 +1,6 @@
 """The Diff tab. It reads a diff only while in view, and never shows one of another candidate."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -9,6 +9,7 @@ from textual.widget import Widget
 
 from deck.core.diagnostics import DeckError
 from deck.core.merging import Assessment, Candidate
+from deck.core.remarks import Remark
 from deck.core.runs import Detail, RunKey
 from deck.core.text import clean, listed
 from deck.ui.background import in_background
@@ -49,7 +50,9 @@ class DiffTab(Tab):
             self._wanted, self._jump = wanted, None
             self._say("Reading the diff…")
             read = partial(self._read, key, merge)
-            in_background(self, read, partial(self._open, wanted), partial(self._fail, wanted))
+            in_background(
+                self, read, partial(self._open, wanted, merge.remarks), partial(self._fail, wanted)
+            )
 
     def jump_to(self, path: str, line: int | None) -> None:
         if self.has_class("reading"):
@@ -66,12 +69,17 @@ class DiffTab(Tab):
     def _read(self, key: RunKey, merge: Assessment) -> tuple["Diff", frozenset[str]]:
         return self._desk().open_diff(key, merge), self._desk().viewed(key, merge)
 
-    def _open(self, wanted: tuple[RunKey, Candidate], read: tuple["Diff", frozenset[str]]) -> None:
+    def _open(
+        self,
+        wanted: tuple[RunKey, Candidate],
+        remarks: Sequence[Remark],
+        read: tuple["Diff", frozenset[str]],
+    ) -> None:
         if wanted != self._wanted:
             read[0].close()
             return
         self._open_diff = wanted[0], read[0]
-        self._view.show(*read)
+        self._view.show(*read, remarks)
         self._switch(reading=True)
         if self._jump:
             self.call_after_refresh(self._view.jump_to, *self._jump)

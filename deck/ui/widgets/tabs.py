@@ -13,7 +13,7 @@ from deck.core.gates import Content as Readable
 from deck.core.merging import Gap
 from deck.core.runs import Artifact, Detail
 from deck.ui.viewer import LogView
-from deck.ui.views import evidence, history
+from deck.ui.views import evidence, gaps, history
 from deck.ui.views.ink import MUTED, RULE, ink, line
 from deck.ui.widgets.lines import Bar, Page
 from deck.ui.widgets.rows import Rows
@@ -51,7 +51,7 @@ class PageTab(Tab):
 class ListTab(Tab, Generic[T]):
     """A short list above, and the selected entry's notes and log below."""
 
-    def __init__(self, identify: Callable[[T], Hashable], nothing: str) -> None:
+    def __init__(self, identify: Callable[[T], Hashable | None], nothing: str) -> None:
         super().__init__()
         self.rows: Rows[T] = Rows(identify, self._follow)
         self.reader = LogView()
@@ -102,32 +102,50 @@ class ListTab(Tab, Generic[T]):
         self._open = wanted
 
 
-class GatesTab(ListTab[GateResult]):
+class GatesTab(ListTab[evidence.GateRow]):
     def __init__(self) -> None:
-        super().__init__(lambda gate: (gate.item, gate.name), "No gate has a result for this run.")
+        super().__init__(evidence.identify, "No gate has a result for this run.")
 
     def show(self, detail: Detail, *, fresh: bool) -> None:
-        columns = evidence.GateColumns.fitting(detail.gates)
-        self.fill(detail.gates, columns.row, fresh, columns.head())
+        columns = evidence.GateColumns.fitting(detail.gates, numbered=True)
+        self.fill(evidence.gate_rows(detail), columns.row, fresh, columns.head())
         if fresh and (failed := next((gate for gate in detail.gates if gate.failed), None)):
-            self.rows.select((failed.item, failed.name))
+            self.rows.select(evidence.identify(failed))
 
-    def notes(self, row: GateResult, width: int) -> Sequence[Content]:
-        return evidence.gate_notes(row, width)
+    def notes(self, row: evidence.GateRow, width: int) -> Sequence[Content]:
+        return () if isinstance(row, Content) else evidence.gate_notes(row, width)
 
-    def readable(self, row: GateResult) -> tuple[Readable, bool] | None:
-        return (row.log, row.status in UNDER_WAY or row.failed) if row.log else None
+    def readable(self, row: evidence.GateRow) -> tuple[Readable, bool] | None:
+        gate = row.result if isinstance(row, evidence.Comparison) else row
+        if not isinstance(gate, GateResult) or gate.log is None:
+            return None
+        return gate.log, gate.status in UNDER_WAY or gate.failed
+
+    def jump_to(self, gap: Gap) -> None:
+        """Go to the line of the log that shows `gap`."""
+        wanted = ("compared", gap.trial, gap.gate) if gap.trial else (None, gap.gate)
+        self.rows.select(wanted)
+        found = self.rows.selected is not None and evidence.identify(self.rows.selected) == wanted
+        if found and self.has_class("reading"):
+            self.screen.set_focus(self.reader.lines)
+            if gap.find:
+                self.call_after_refresh(self.reader.jump_to, gap.find)
 
 
 class GapsTab(ListTab[Gap]):
-    def __init__(self) -> None:
+    def __init__(self, moved: Callable[[], None]) -> None:
         super().__init__(lambda gap: gap.id, "No gap was found.")
+        self._moved = moved
+
+    def _follow(self) -> None:
+        super()._follow()
+        self._moved()  # Each gap has its own keys.
 
     def show(self, detail: Detail, *, fresh: bool) -> None:
-        self.fill(detail.gaps, evidence.gap_row, fresh)
+        self.fill(detail.gaps, gaps.row, fresh)
 
     def notes(self, row: Gap, width: int) -> Sequence[Content]:
-        return evidence.gap_page(row, width)
+        return gaps.page(row, width)
 
 
 class ArtifactsTab(ListTab[Artifact]):
