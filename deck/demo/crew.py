@@ -9,7 +9,7 @@ from deck.demo.stage import Stage
 from deck.verify.interpreter import python_argv
 
 _LOG = "agents.log"
-_TURN_SECONDS = 10
+_TURN_SECONDS = 30
 
 
 class Crew:
@@ -45,9 +45,14 @@ def main(argv: list[str]) -> int:
 def _work(stage: Stage) -> None:
     """One after another, so that the queue fills in the same order on any machine."""
     from deck.demo.agent import Agent
-    from deck.demo.scripts import AGENTS
+    from deck.demo.procedures import hesitant, releasing
+    from deck.demo.scripts import boastful, honest, outdated, silencing
+    from deck.demo.server import Server
 
-    for script in AGENTS:
-        agent = Agent(stage)
+    server = Server(stage)
+    for script in (honest, boastful, outdated, silencing, releasing, hesitant):
+        agent = Agent(script.__name__, stage, server)
         threading.Thread(target=script, args=(agent,), name=script.__name__, daemon=True).start()
         agent.on_deck.wait(_TURN_SECONDS)
+        if script is honest:  # The SDK is slow to load, so not before there is something to read.
+            threading.Thread(target=server.connect, daemon=True).start()

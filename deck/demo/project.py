@@ -32,6 +32,8 @@ from decimal import Decimal
 
 from invoices.rates import RATES
 
+# @RATIONALE: Amounts are Decimal, which holds a cent exactly.
+# @REJECTED: Floats. They lost a cent on long invoices.
 CENT = Decimal("0.01")
 
 

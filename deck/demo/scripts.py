@@ -1,6 +1,4 @@
-"""The demo's agents. None can read, so each has one answer to being sent back."""
-
-from collections.abc import Callable
+"""The demo's agents that ask for a merge. None can read, so each answers a send-back one way."""
 
 from deck.demo.agent import Agent
 
@@ -38,6 +36,11 @@ def to_csv(lines):
 _JOIN = """
 def to_csv(lines):
     return "".join(f"{line.item},{line.quantity},{line.price}\\n" for line in lines)
+"""
+_GROSS = "    return line.price * line.quantity * (1 + RATES[line.category])\n"
+_GROSS_OF_ONE = """\
+    factor = 1 + RATES[line.category]
+    return line.price * factor
 """
 _QUOTED = r"""
 
@@ -93,4 +96,23 @@ def outdated(agent: Agent) -> None:
     agent.asks(test=agent.runs_tests())
 
 
-AGENTS: list[Callable[[Agent], None]] = [honest, boastful, outdated]
+def silencing(agent: Agent) -> None:
+    """Breaks a test, skips it, and truthfully says that the tests pass."""
+    test, skipped = (
+        "    def test_quantity_counts",
+        '    @skip("flaky")\n    def test_quantity_counts',
+    )
+    agent.starts("simpler-gross")
+    agent.replaces("invoices/totals.py", _GROSS, _GROSS_OF_ONE)
+    agent.replaces("tests/test_totals.py", "import TestCase", "import TestCase, skip")
+    agent.replaces("tests/test_totals.py", test, skipped)
+    agent.commits("Simplify gross amounts")
+    agent.asks_the_server(test=agent.runs_tests())
+
+    agent.waits_to_be_sent_back()
+    agent.git("checkout", "main", "--", "tests")
+    agent.replaces(
+        "invoices/totals.py", "line.price * factor", "line.price * line.quantity * factor"
+    )
+    agent.commits("Count the quantity, and run its test again")
+    agent.asks_the_server(test=agent.runs_tests())

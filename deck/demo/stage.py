@@ -81,6 +81,7 @@ class Stage:
         self.run("git", "init", "-q", "-b", "main")
         self.run("git", "add", "-A")
         self.run("git", "commit", "-qm", "Add up and export invoices")
+        self.run("git", "tag", "v1.0.0")
         rates = self.workspace / "invoices/rates.py"
         rates.write_text(rates.read_text().replace("0.19", "0.20"))
         self.run("git", "commit", "-qam", "Raise the standard rate to 20%")
