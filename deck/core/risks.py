@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from deck.core.journal import Event
+from deck.core.runs import Summary
 
 EVENT = "risk_flagged"
 FLAGGED = "flagged"  # the state of a row that holds only denials
@@ -18,6 +19,11 @@ _FLAGS = (DIRECT_MERGE, GATES_BYPASSED, FORCE_PUSH, PROTECTION_CHANGE)
 
 def denials(events: Iterable[Event]) -> list[Event]:
     return [event for event in events if event.type == EVENT]
+
+
+def holds_only_denials(run: Summary) -> bool:
+    """Such a row waits on a human, yet has no work to end before it is archived."""
+    return run.state == FLAGGED and not run.needs_check
 
 
 def flags_of(events: Iterable[Event]) -> tuple[str, ...]:

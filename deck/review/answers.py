@@ -7,7 +7,7 @@ from deck.core.journal import Event
 from deck.core.procedures import responses
 from deck.core.procedures.course import ANSWER_NAMESPACE, Course
 from deck.core.procedures.options import reviewer_options
-from deck.core.risks import FLAGGED
+from deck.core.risks import holds_only_denials
 from deck.review.landing import reviewer_of
 from deck.review.signing import Signer, cancelled
 
@@ -50,7 +50,7 @@ def abort(survey: Survey, run_id: str, reason: str, by: str | None) -> None:
 def archive(survey: Survey, run_id: str) -> None:
     _, run_dir = survey.own(run_id)
     summary = survey.detail(run_id).summary
-    if summary.waiting_on and (summary.state != FLAGGED or summary.needs_check):
+    if summary.waiting_on and not holds_only_denials(summary):
         raise error("run_open", run_id, "This run is still open.", "Abort it first.")
     run_dir.append(Event("archived"))
 

@@ -59,6 +59,9 @@ SHELL = [
     (f"bash -o pipefail -lc 'cd . && {PUSH}'", f"bash -c 'echo \"{PUSH}\"'"),
     ("sh -c 'git push origin $1' sh main", f"sh -c 'echo $1' sh '{PUSH}'"),
     (f'eval "{PUSH}"', f'eval "echo {PUSH}"'),
+    ("git push origin {fix,main}", "git push origin '{fix,main}'"),
+    (f"time {{ bash +e -c '{PUSH}'; }}", f"time echo {PUSH}"),
+    (f"find . -name x -exec {PUSH} \\;", f"find . -exec grep '{PUSH}' {{}} +"),
     ("$(which git) push origin main", f"echo 'never closed; {PUSH}"),
 ]
 

@@ -7,7 +7,7 @@ from deck.hook.shell.words import BREAKS, WordReader
 
 _REDIRECT = re.compile(r"\d*(<<<|<<-|<<|&>>|&>|>>|>\||>&|<&|<>|[<>](?!\())")
 _GROUPS = {"{": "}", "if": "fi", "while": "done", "until": "done"}
-_PASSED_OVER = ("then", "elif", "else", "do", "!")
+_PASSED_OVER = ("then", "elif", "else", "do", "!", "time -p", "time")
 _ARM_ENDS = (";;&", ";;", ";&")
 
 

@@ -158,7 +158,10 @@ class Shell:
                 head, *others = re.split(r"[ \t\n]+", value)
                 fields[-1] += [head] if head else []
                 fields += [[other] if other else [] for other in others]
-        return ["".join(field) for field in fields if field]
+        whole = ["".join(field) for field in fields if field]
+        if all(isinstance(part, Text) and not part.quoted for part in word):
+            return [choice for field in whole for choice in _choices(field)]
+        return whole
 
     def _value(self, part: Text | Variable | Substitution) -> str:
         if isinstance(part, Text):
@@ -176,6 +179,15 @@ class Shell:
 
 # Sees a command's words and its input, and gives what it would print.
 Visit = Callable[[Shell, list[str], str], str]
+
+
+def _choices(word: str) -> list[str]:
+    """`a{b,c}` stands for `ab` and `ac`."""
+    start, _, rest = word.partition("{")
+    inner, closed, end = rest.partition("}")
+    if not closed or "," not in inner or _is_assignment(word):
+        return [word]
+    return [start + choice + end for choice in inner.split(",")]
 
 
 def _is_assignment(word: str) -> bool:

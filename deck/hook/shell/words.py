@@ -6,6 +6,7 @@ from deck.hook.shell.syntax import UNKNOWN, Script, Substitution, Text, Variable
 
 BREAKS = " \t\n|&;()<>"
 _PLAIN = re.compile(r"""[^ \t\n|&;()<>'"\\$`}]+""")
+_PLAIN_IN_QUOTES = re.compile(r'[^"\\$`]+')
 _NAME = re.compile(r"[A-Za-z_]\w*|[0-9@*#?$!-]")
 
 
@@ -69,7 +70,7 @@ class WordReader:
             elif escape := self.take("\\\n", "\\$", "\\`", "\\\\", f"\\{end}"):
                 parts.append(Text("" if escape == "\\\n" else escape[-1], True))
             else:
-                plain = _PLAIN.match(self.text, self.at)
+                plain = _PLAIN_IN_QUOTES.match(self.text, self.at)
                 parts.append(Text(self.take(plain[0] if plain else letter), True))
         return parts
 

@@ -38,6 +38,10 @@ def unwrapped(argv: list[str], stdin: str) -> tuple[list[list[str]], str] | None
     if program in _RUNNERS and argv[1:2] == ["run"]:
         given = Options(_RUN_OPTIONS, argv[2:], leading=True)
         return [given.operands], given.value("directory") or "."
+    if program == "find" and "-exec" in argv and "-delete" not in argv:
+        inner = argv[argv.index("-exec") + 1 :]
+        end = next((at for at, word in enumerate(inner) if word in (";", "+")), None)
+        return [[word.replace("{}", UNKNOWN) for word in inner[:end]]], "."
     if program not in _WRAPPERS:
         return None
     spec, own = _WRAPPERS[program]
@@ -60,7 +64,8 @@ def unwrapped(argv: list[str], stdin: str) -> tuple[list[list[str]], str] | None
 
 def shell_script(argv: list[str], stdin: str) -> tuple[str, list[str]]:
     """The text that a shell is given, and its arguments from `$0` on. Files are not read."""
-    given = Options("o= O= rcfile= init-file=", argv[1:], leading=True)
+    args = [f"-{word[1:]}" if word.startswith("+") else word for word in argv[1:]]
+    given = Options("o= O= rcfile= init-file=", args, leading=True)
     if given.has("n"):
         return "", []
     if given.has("c"):
