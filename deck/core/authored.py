@@ -1,7 +1,7 @@
 """Turns a file that a person wrote into a model, or into every diagnostic at once."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 
@@ -9,7 +9,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 from pydantic.alias_generators import to_camel
 from pydantic_core import ErrorDetails
 
-from deck.core.diagnostics import DeckError, Diagnostic, unknown_name
+from deck.core.diagnostics import DeckError, Diagnostic, closest, unknown_name
 from deck.lock.document import Document, DocumentError, load
 
 M = TypeVar("M", bound=BaseModel)
@@ -60,6 +60,12 @@ def read_document(data: bytes, path: str) -> Document:
         return load(data)
     except DocumentError as cause:
         found = Diagnostic(cause.code, path, cause.message, cause.suggestion, line=cause.line)
+        comment = re.search(rb"^[ \t]*/[/*]", data, re.MULTILINE)
+        if comment and cause.code == "bad_syntax" and path.lower().endswith(".json"):
+            line = data.count(b"\n", 0, comment.start()) + 1
+            found = replace(
+                found, message="JSON has no comments.", suggestion="Remove it.", line=line
+            )
         raise DeckError(found) from None
 
 
@@ -97,12 +103,6 @@ def as_written(document: Document, place: Place) -> Place:
         elif part not in (0, "oneOf"):
             break
     return tuple(found)
-
-
-def closest(name: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
-    import difflib
-
-    return next(iter(difflib.get_close_matches(name, list(known), 1, cutoff)), None)
 
 
 def keys_of(model: type[BaseModel]) -> list[str]:

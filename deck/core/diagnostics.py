@@ -50,15 +50,23 @@ def error(code: str, path: object, message: str, suggestion: str | None = None) 
     return DeckError(Diagnostic(code, str(path), message, suggestion))
 
 
+def closest(name: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
+    """The known name that `name` most resembles, whatever the case and width of its letters."""
+    import difflib
+    from unicodedata import normalize
+
+    plain = {normalize("NFKC", each).casefold(): each for each in known}
+    close = difflib.get_close_matches(normalize("NFKC", name).casefold(), plain, 1, cutoff)
+    return plain[close[0]] if close else None
+
+
 def unknown_name(
     code: str, path: str, noun: str, name: str, known: Iterable[str], line: int | None = None
 ) -> Diagnostic:
     """`No gate is named "tset". Did you mean "test"?`"""
-    import difflib
-
     names = tuple(known)
-    if close := difflib.get_close_matches(name, names, n=1):
-        suggestion = f'Did you mean "{close[0]}"?'
+    if close := closest(name, names):
+        suggestion = f'Did you mean "{close}"?'
     else:
         suggestion = f"Use one of: {', '.join(names[:20])}." if names else "There are none."
     message = f'No {noun} is named "{name}".'

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from deck.core.authored import closest, read_document
-from deck.core.diagnostics import DeckError, Diagnostic
+from deck.core.authored import read_document
+from deck.core.diagnostics import DeckError, Diagnostic, closest
 from deck.core.procedures.catalog import KINDS
 from deck.lock.document import MAX_BYTES
 from deck.lock.rules import POLICY_PATH
@@ -82,7 +82,7 @@ def project_files(project: Path, here: Path) -> tuple[list[Found], list[Diagnost
                 found += _definitions(project, name, here, remarks)
             except DeckError as cause:
                 remarks.append(replace(cause.diagnostic, path=label))
-        elif _is_meant(name) and (meant := closest(name.lower(), _PLACES, 0.7)):
+        elif _is_meant(name) and (meant := closest(name, _PLACES, 0.7)):
             remarks.append(_ignored(label, f'Did you mean "{meant}"?'))
     if "policy.yaml" not in names:
         message = "There is no policy, so no gate's name was checked."

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from deck.core.authored import closest, read_document
+from deck.core.authored import read_document
 from deck.core.config import parse_config
-from deck.core.diagnostics import DeckError, Diagnostic, error
+from deck.core.diagnostics import DeckError, Diagnostic, closest, error
 from deck.core.policy import parse_policy
 from deck.core.procedures.catalog import KINDS, Catalog, File, catalog_of
 from deck.core.procedures.lint import catalog_faults, shadowed_drafts

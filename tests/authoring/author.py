@@ -36,7 +36,7 @@ def faults(procedure=None, persona=None):
 
 
 def check_marks(procedure=None, persona=None):
-    """A line that ends in `# error CODE: WORDS` gets that diagnostic, and no other line gets any."""
+    """A line that ends in `# error CODE: WORDS` gets that diagnostic, and no other line has any."""
     marks = {
         (path, number, severity, code): words
         for path, text in (("procedures", procedure), ("personas", persona))

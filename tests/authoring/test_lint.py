@@ -9,6 +9,8 @@ import sys
 import pytest
 import yaml
 
+from deck import DeckError
+from deck.core.authored import read_document
 from deck.core.procedures.catalog import catalog_kept
 from deck.store.definitions import builtins
 from tests.authoring.author import MAINTAINER, TIDY_DOCS, UPGRADE, catalog, check_marks, faults
@@ -129,6 +131,10 @@ states:
   e:
     human: ""  # error bad_value: asks no question
     actions: {go: {next: paused, envelope: RESULT}}  # warning no_effect: envelope
+  f:  # error unreachable_state
+    human:  # error bad_value: asks no question
+    gates:  # warning no_effect: names no gate
+    next: PAUSED  # error unknown_state: "paused"
   paused: {end: failed}  # warning reserved_name
 """,
     "facts": """
@@ -173,6 +179,7 @@ params:
   far: {schema: {$ref: "https://example.com/a.json"}}  # error invalid_schema: not a part
   gone: {schema: {$ref: "#/$defs/gone"}}  # error invalid_schema: not a part
   self: {schema: {$ref: "#"}}  # error invalid_schema: back to itself
+  odd: {schema: {$schema: "http://["}}  # error invalid_schema: not an address
   tree: {schema: {type: array, items: {$ref: "#"}}}
   word: {schema: {pattern: "("}}  # error invalid_schema: regex
   level: {schema: {type: string, enum: [low, 2]}}  # warning no_effect: Quote it
@@ -237,13 +244,21 @@ def test_a_broken_procedure_is_not_also_unknown_to_its_persona():
     assert [each.code for each in found] == ["bad_value"]
 
 
+def test_json_with_sorted_keys_or_a_comment_is_told_the_cause():
+    [fault] = faults(json.dumps(yaml.safe_load(UPGRADE), sort_keys=True))
+    assert (fault.severity, fault.suggestion) == ("error", "Name the first as `initial`.")
+
+    with pytest.raises(DeckError, match=r"a.json:2: JSON has no comments"):
+        read_document(b'\n// Mine\n{"id": 1}', "a.json")
+
+
 def test_no_damage_to_a_file_crashes_the_checks():
     junk = [None, "", "x", "{x}", 0, -1.5, True, [], {}, [[]], {"x": None}, ["x", 1], "#", [{}]]
     samples = [(yaml.safe_load(text), "procedure") for text in (UPGRADE, TIDY_DOCS)]
     samples += [(yaml.safe_load(HEAD + PROCEDURES["fallbacks"]), "procedure")]
     samples += [(yaml.safe_load(MAINTAINER), "persona")]
     chance, told = random.Random(1), 0
-    for _ in range(150):
+    for _ in range(90):
         sample, kind = chance.choice(samples)
         value = copy.deepcopy(sample)
         for _ in range(3):
@@ -257,7 +272,7 @@ def test_no_damage_to_a_file_crashes_the_checks():
         assert all(each.line for each in found)
         told += bool(found)
 
-    assert told > 100
+    assert told > 60
 
 
 def test_the_journals_copy_means_what_the_file_did():

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import get_args
 
-from deck.core.authored import Place, closest
-from deck.core.diagnostics import Diagnostic
+from deck.core.authored import Place
+from deck.core.diagnostics import Diagnostic, closest
 from deck.core.gates import GateStatus
 from deck.core.procedures import options
 from deck.core.procedures.catalog import Catalog

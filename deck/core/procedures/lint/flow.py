@@ -3,8 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from graphlib import CycleError, TopologicalSorter
 
-from deck.core.authored import closest
-from deck.core.diagnostics import Diagnostic
+from deck.core.diagnostics import Diagnostic, closest
 from deck.core.procedures.catalog import Catalog
 from deck.core.procedures.graph import routes_of
 from deck.core.procedures.lint.sheet import Sheet, doubtful
@@ -102,12 +101,23 @@ def _unreachable(procedure: Procedure, edges: Edges, sheet: Sheet) -> Iterator[D
     if start is None or lost_states or sheet.lacks("initial"):
         return
     reached = _reach(edges, [start])
+    if procedure.initial is None and _sorted_by_a_tool(procedure):
+        message = f"The states look sorted by name, so a run would begin at {start}."
+        found = sheet.fault("missing_key", ("states",), message, "Name the first as `initial`.")
+        yield doubtful(found) if len(reached) == len(edges) else found
+        return
     for name, state in procedure.states.items():
         if name not in reached:
             message, advice = f"No way leads from {start} to {name}.", "Add one, or remove it."
             found = sheet.fault("unreachable_state", ("states", name), message, advice)
             # A spare end skips no work.
             yield doubtful(found) if state.end else found
+
+
+def _sorted_by_a_tool(procedure: Procedure) -> bool:
+    """People put the ends last."""
+    ends = [bool(state.end) for state in procedure.states.values()]
+    return list(procedure.states) == sorted(procedure.states) and ends != sorted(ends)
 
 
 def _idle_loops(procedure: Procedure, edges: Edges) -> Iterator[list[str]]:

@@ -3,8 +3,8 @@
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 
-from deck.core.authored import Place, closest
-from deck.core.diagnostics import Diagnostic
+from deck.core.authored import Place
+from deck.core.diagnostics import Diagnostic, closest
 from deck.core.procedures.lint.sheet import Sheet
 from deck.core.procedures.lint.texts import facts_used
 from deck.core.procedures.model import ALL, Persona, Procedure

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from deck.core.authored import closest
-from deck.core.diagnostics import Diagnostic
+from deck.core.diagnostics import Diagnostic, closest
 from deck.core.procedures.catalog import Catalog
 from deck.core.procedures.lint import schemas
 from deck.core.procedures.lint.facts import DECKS_OWN_ACTIONS, Known

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from deck.core.authored import Authored, Place, closest, keys_of
-from deck.core.diagnostics import Diagnostic
+from deck.core.authored import Authored, Place, keys_of
+from deck.core.diagnostics import Diagnostic, closest
 from deck.core.procedures.catalog import NAME_KEYS, Broken, Defined, is_lexrunner
 from deck.core.procedures.lexrunner import Choice, DecisionPoint, LexRunnerProcedure
 from deck.core.procedures.lint.sheet import Sheet, doubtful

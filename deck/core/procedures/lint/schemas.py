@@ -4,9 +4,10 @@ import json
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
+from urllib.parse import unquote, urlsplit
 
-from deck.core.authored import Place, closest
-from deck.core.diagnostics import DeckError, Diagnostic
+from deck.core.authored import Place
+from deck.core.diagnostics import DeckError, Diagnostic, closest
 from deck.core.procedures import responses
 from deck.core.procedures.lint.sheet import Sheet, doubtful
 from deck.core.procedures.model import Param, Schema
@@ -58,8 +59,9 @@ def _invalid(text: str) -> tuple[tuple[Place, str, str], ...]:
     from jsonschema.validators import validator_for
 
     schema = json.loads(text)
-    if not isinstance(schema.get("$schema", ""), str):
-        return ((("$schema",), "$schema is not an address.", "Remove it."),)
+    for key in ("$schema", "$id"):
+        if not _is_address(schema.get(key, "")):
+            return (((key,), f"{key} is not an address.", "Remove it."),)
     kind = validator_for(schema, Draft202012Validator)
     checker = kind(kind.META_SCHEMA, format_checker=FormatChecker(["regex"]))
     found: dict[Place, tuple[Place, str, str]] = {}
@@ -74,10 +76,17 @@ def _invalid(text: str) -> tuple[tuple[Place, str, str], ...]:
     return tuple(found.values()) or tuple(_loose_ends(schema))
 
 
+def _is_address(value: object) -> bool:
+    try:
+        return isinstance(value, str) and urlsplit(value) is not None
+    except ValueError:
+        return False
+
+
 def _advice(within: Any, written: object) -> str:
     key = within[-1] if within else None
     if key == "type":
-        meant = isinstance(written, str) and closest(written.lower(), _TYPES, 0.5)
+        meant = isinstance(written, str) and closest(written, _TYPES, 0.5)
         return f'Did you mean "{meant}"?' if meant else f"Use one of: {', '.join(_TYPES)}."
     if key == "required":
         return "List the required names beside `properties`, as in `required: [name]`."
@@ -99,8 +108,6 @@ def _loose_ends(schema: Schema) -> Iterator[tuple[Place, str, str]]:
 
 def target_of(schema: Schema, reference: object) -> Any:
     """The part that a local reference names, or None."""
-    from urllib.parse import unquote
-
     if not isinstance(reference, str) or not reference.startswith("#"):
         return None
     if reference[1:2] not in ("", "/"):

@@ -50,15 +50,19 @@ def _clashes(name: str, state: State, sheet: Sheet) -> Iterator[Diagnostic]:
             yield sheet.fault("contradictory_keys", (*place, key), message, advice)
         if clashing:
             break
-    if state.human is not None and state.human.strip() in ("", "true", "false"):
+    if "human" in state.model_fields_set and (state.human or "").strip() in ("", "true", "false"):
         advice = "Write the question, or remove the key if no reviewer is needed."
         yield sheet.fault("bad_value", (*place, "human"), f"{name} asks no question.", advice)
     answered = state.actions or state.end or state.merge or any(p[:2] == place for p in sheet.lost)
     if state.human and not answered:
         message = f"{name} asks a reviewer, but has no actions to answer with."
         yield sheet.fault("contradictory_keys", (*place, "human"), message, "Give it actions.")
+    lost_gates = any(lost[:3] == (*place, "gates") for lost in sheet.lost)
+    if "gates" in state.model_fields_set and not state.gates and not lost_gates:
+        message = f"{name} names no gate, so none runs there."
+        yield sheet.doubt("no_effect", (*place, "gates"), message, "Name some, or write `all`.")
     gated = state.gates or state.commands or state.end == "completed"
-    if state.on_fail and not gated and not any(p[:3] == (*place, "gates") for p in sheet.lost):
+    if state.on_fail and not gated and not lost_gates:
         message = f"{name} has no gates, so onFail is never used."
         yield sheet.doubt("no_effect", (*place, "onFail"), message, "Add gates, or remove it.")
 

@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from deck.core.authored import Place, closest
-from deck.core.diagnostics import Diagnostic
+from deck.core.authored import Place
+from deck.core.diagnostics import Diagnostic, closest
 from deck.core.procedures.conditions import PLACEHOLDER, ROOTS, Test, in_words
 from deck.core.procedures.lint.facts import Known, Own
 from deck.core.procedures.lint.sheet import Sheet
