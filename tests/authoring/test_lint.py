@@ -245,8 +245,10 @@ def test_a_broken_procedure_is_not_also_unknown_to_its_persona():
 
 
 def test_json_with_sorted_keys_or_a_comment_is_told_the_cause():
-    [fault] = faults(json.dumps(yaml.safe_load(UPGRADE), sort_keys=True))
-    assert (fault.severity, fault.suggestion) == ("error", "Name the first as `initial`.")
+    value = yaml.safe_load(UPGRADE)
+    for order in (sorted, reversed):
+        [fault] = faults(json.dumps({**value, "states": dict(order(value["states"].items()))}))
+        assert (fault.severity, fault.suggestion) == ("error", "Name the first as `initial`.")
 
     with pytest.raises(DeckError, match=r"a.json:2: JSON has no comments"):
         read_document(b'\n// Mine\n{"id": 1}', "a.json")

@@ -101,8 +101,8 @@ def _unreachable(procedure: Procedure, edges: Edges, sheet: Sheet) -> Iterator[D
     if start is None or lost_states or sheet.lacks("initial"):
         return
     reached = _reach(edges, [start])
-    if procedure.initial is None and _sorted_by_a_tool(procedure):
-        message = f"The states look sorted by name, so a run would begin at {start}."
+    if procedure.initial is None and _reordered_by_a_tool(procedure):
+        message = f"The states look reordered, and a run would begin at {start}."
         found = sheet.fault("missing_key", ("states",), message, "Name the first as `initial`.")
         yield doubtful(found) if len(reached) == len(edges) else found
         return
@@ -114,10 +114,11 @@ def _unreachable(procedure: Procedure, edges: Edges, sheet: Sheet) -> Iterator[D
             yield doubtful(found) if state.end else found
 
 
-def _sorted_by_a_tool(procedure: Procedure) -> bool:
+def _reordered_by_a_tool(procedure: Procedure) -> bool:
     """People put the ends last."""
     ends = [bool(state.end) for state in procedure.states.values()]
-    return list(procedure.states) == sorted(procedure.states) and ends != sorted(ends)
+    by_name = list(procedure.states) == sorted(procedure.states)
+    return ends != sorted(ends) and (ends[0] or by_name)
 
 
 def _idle_loops(procedure: Procedure, edges: Edges) -> Iterator[list[str]]:
