@@ -24,6 +24,8 @@ def filled_in(option: Option, typed: Mapping[str, str]) -> tuple[Any, dict[str, 
             # A field that could not be read is missing too, which need not be said twice.
             if name != WHOLE or not unread:
                 faults.setdefault(name, fault.message)
+    except Exception as cause:  # A draft's schema is the agent's text, and may be no schema at all.
+        faults[WHOLE] = f"deck cannot apply this action's schema: {str(cause)[:200]}"
     return response, faults
 
 

@@ -38,6 +38,7 @@ def fields_of(schema: Mapping[str, Any] | None) -> tuple[Field, ...]:
     required = [str(name) for name in needed] if isinstance(needed, list) else []
     if not isinstance(named, dict) or _BRANCHING & schema.keys() or _type(schema) != "object":
         return (_field(WHOLE, schema, required=True),)
+    named = {str(name): each for name, each in named.items()}
     names = list(dict.fromkeys([*named, *required]))
     if len(names) > _MOST_FIELDS or WHOLE in names:
         return (_field(WHOLE, schema, required=True),)

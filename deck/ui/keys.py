@@ -71,7 +71,7 @@ VIEWER_HELP = (
     ("h l", "Left, right"),
     ("J K", "Next, previous file"),
     ("space", "Mark the file as viewed"),
-    ("f", "Show or hide the file list"),
+    ("f", "File list on or off"),
 )
 _AT_A_GLANCE = ("queue", "overview")
 _SEARCH = [("/", "search")]

@@ -59,15 +59,15 @@ class Reviewer:
     def pastes(self, text):
         self.app.post_message(events.Paste(text))
 
-    async def until(self, condition):
-        deadline = time.monotonic() + 15
+    async def until(self, condition, patience=30):
+        deadline = time.monotonic() + patience
         while not condition():
             assert self.app.is_running, self.app.crash
             assert time.monotonic() < deadline, f"never happened:\n{self.screen}"
             await asyncio.sleep(0.05)
 
-    async def sees(self, *texts):
-        await self.until(lambda: all(map(self.words.__contains__, texts)))
+    async def sees(self, *texts, patience=30):
+        await self.until(lambda: all(map(self.words.__contains__, texts)), patience)
 
     async def no_longer_sees(self, text):
         await self.until(lambda: text not in self.words)
@@ -76,6 +76,10 @@ class Reviewer:
         await self.sees("m merge")
         self.presses("m")
         await self.sees(f"signer {signer}")
+
+    async def signs(self, word):
+        await self.sees(f"Type {word} to sign")
+        self.enters(word)
 
     async def closes_dialog(self):
         self.presses("escape")

@@ -4,8 +4,13 @@ import shutil
 
 import pytest
 
+from tests.review.people import Ungated
 from tests.ui.reviewer import at_the_deck
-from tests.world import World
+
+
+@pytest.fixture
+def world(tmp_path):
+    return Ungated.create(tmp_path)
 
 
 def asks(world, branch="fix"):
@@ -129,7 +134,7 @@ async def test_a_push_that_the_forge_rejects_never_reads_as_merged(world):
 
 
 async def test_only_the_right_passphrase_merges(tmp_path):
-    world = World.create(tmp_path, passphrase="open sesame")
+    world = Ungated.create(tmp_path, passphrase="open sesame")
     _, prefix = asks(world)
     main = world.forge.tip()
     async with at_the_deck(world) as reviewer:

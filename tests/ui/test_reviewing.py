@@ -75,7 +75,7 @@ async def test_a_read_only_deck_says_why_its_keys_are_off(world):
     async with at_the_deck(world, read_only=True) as reviewer:
         await reviewer.sees("read-only", "d diff")
         assert "m merge" not in reviewer.words
-        for key in "mxv":
+        for key in "mxvapXe":
             reviewer.presses("j")
             await reviewer.no_longer_sees("This deck is read-only")
             reviewer.presses(key)

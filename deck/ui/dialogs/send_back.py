@@ -45,7 +45,7 @@ class SendBackDialog(ModalScreen[None]):
 
     def compose(self) -> ComposeResult:
         with Vertical(classes="dialog") as frame:
-            frame.border_title = ink("Send back")
+            frame.border_title = ink("Send back" if self._run.is_request else "Message")
             yield Static(ink(self._run.task or self._run.run_id, STRONG), classes="subject")
             yield self._box
             if gaps := self._open_gaps:
@@ -65,7 +65,8 @@ class SendBackDialog(ModalScreen[None]):
             in_background(self, send, self._sent, self._failed)
 
     def _sent(self, _: object) -> None:
-        self.app.notify("Sent back. The agent finds it in the run's status.", markup=False)
+        sent = "Sent back" if self._run.is_request else "Sent"
+        self.app.notify(f"{sent}. The agent finds it in the run's status.", markup=False)
         if self.is_active:
             self.dismiss()
 

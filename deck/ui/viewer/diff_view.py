@@ -36,7 +36,11 @@ class PatchLines(Lines):
     def row_at(self, y: int) -> Row:
         if y == 0 and isinstance(self.document, DiffDocument):
             return self.document.heading(self.document.file_at(self.top))
-        return super().row_at(y)
+        row = super().row_at(y)
+        if self.top + y != self.marked or not row.gutter:
+            return row
+        (first, look), *rest = row.gutter  # The line that was jumped to.
+        return row._replace(gutter=(("▶", "yellow"), (first[1:], look), *rest))
 
 
 class DiffView(Searchable):

@@ -63,22 +63,22 @@ def page(detail: Detail, width: int) -> list[Content]:
 def terms(option: Option, asked: str, width: int, indent: Content = BLANK) -> list[Content]:
     """What an option asks for, beyond the question `asked`."""
     facts = [
-        ("prompt", option.prompt if option.prompt != asked else None),
-        ("objective", option.objective),
-        *(("" if at else "constraints", f"- {each}") for at, each in enumerate(option.constraints)),
+        ("prompt", "", option.prompt if option.prompt != asked else None),
+        ("objective", "", option.objective),
+        *(("" if at else "constraints", "- ", each) for at, each in enumerate(option.constraints)),
     ]
     return [
         row
-        for name, text in facts
+        for name, dash, text in facts
         if text
-        for row in prose(text, width, MUTED, lead=line(indent, label(name, 13)))
+        for row in prose(text, width, MUTED, lead=line(indent, label(name, 13), ink(dash, MUTED)))
     ]
 
 
 def response_rows(response: object, width: int, style: str = "") -> list[Content]:
     if not isinstance(response, dict):
         return [] if response in (None, "") else prose(_worded(response), width, style)
-    names = min(max((len(str(name)) for name in response), default=0), 20) + 2
+    names = min(max([8, *(len(str(name)) for name in response)]), 20) + 2
     return [
         row
         for name, value in response.items()
@@ -110,7 +110,7 @@ def _option(option: Option, asked: str, width: int) -> list[Content]:
     risk = option.risk_level
     head = dotted(
         ink(f"› {option.action}", ACCENT),
-        ink(f"{risk} risk", MUTED if risk == "low" else WARN) if risk else BLANK,
+        ink(f"{risk} risk", WARN) if risk not in (None, "low") else BLANK,
     )
     return [
         head,
@@ -142,7 +142,7 @@ def _decision(decision: Decision, width: int) -> list[Content]:
     by = dotted(
         ink(f"signed by {decision.reviewer}", ACCENT)
         if decision.reviewer
-        else ink("the agent", MUTED),
+        else ink("by the agent", MUTED),
         ink(f"confidence {sure:.0%}", MUTED) if sure is not None else BLANK,
     )
     lead = clock(decision.at)

@@ -24,7 +24,7 @@ def feedback(detail: Detail, width: int, *, latest: bool = False) -> list[Conten
     """Without the signed answers, which are told as decisions."""
     answers = {(each.at, each.reviewer) for each in detail.decisions if each.reviewer}
     notes = detail.feedback[-1:] if latest else detail.feedback
-    lead = ink("← sent back  ", WARN)
+    lead = ink("← sent back  " if detail.summary.is_request else "← message  ", WARN)
     said = (note.message for note in notes if (note.at, note.by) not in answers)
     return [row for message in said for row in prose(message, width, lead=lead)]
 

@@ -39,7 +39,14 @@ _LEADS = {
     "blocking_gap": ("▲ gap", BAD),
     "gap_not_acknowledged": ("▲ gap", WARN),
 }
-_DRAFT = "A draft: it follows a procedure or persona that is not on the forge."
+_RISKS = {
+    "draft-definitions": "A draft: it follows a procedure or persona that is not on the forge.",
+    "no-gates": "The policy has no gates, so nothing was run.",
+    "gates-skipped": "A reviewer let it go on without a gate.",
+    "commands-not-run": "Its own commands were not run, for want of a sandbox.",
+    "void-events": "Events in its journal that did not count: {}.",
+    "attempt": "This is attempt {}.",
+}
 _UNCONFIRMED = "the run reports a merge, which deck has not seen on the forge"
 
 
@@ -87,8 +94,12 @@ def page(detail: Detail, width: int) -> list[Content]:
 
 
 def cautions(detail: Detail, width: int) -> list[Content]:
-    flags = (_DRAFT if flag == "draft-definitions" else flag for flag in detail.risk_flags)
-    return [row for flag in flags for row in prose(flag, width, lead=ink("▲ risk  ", WARN))]
+    rows = []
+    for flag in detail.risk_flags:
+        name, _, number = flag.partition(":")
+        text = _RISKS[name].format(number) if name in _RISKS else flag
+        rows += prose(text, width, lead=ink("▲ risk  ", WARN))
+    return rows
 
 
 def _verdict(merge: Assessment, width: int) -> list[Content]:
@@ -121,7 +132,9 @@ def _facts(detail: Detail, width: int) -> list[Content]:
     facts = {
         "task": run.task if run.task and len(run.task) > max(width // 2, 40) else None,
         "state": f"{run.state}: {_UNCONFIRMED}" if only_claims_merged(run) else run.state,
-        "next": None if detail.merge else listed([o.action for o in detail.next_options], 8),
+        "next": None
+        if detail.merge or detail.pending_decision
+        else listed([o.action for o in detail.next_options], 8),
         "procedure": dotted(ink(run.procedure or ""), ink(run.mode or "")).plain,
         "forge": homely(detail.merge.forge) if detail.merge else None,
         "source": homely(run.source),

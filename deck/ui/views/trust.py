@@ -64,8 +64,8 @@ def _rates(by: str, rates: Sequence[Rate], names: int, width: int) -> list[Conte
     rows = [
         line(
             cell(cell(ink(rate.name), names - 2), names),
+            cell(_bar(rate.with_gap / rate.runs, _BAR - 1, WARN), bar),
             _share(rate.with_gap, rate.runs, WARN),
-            cell(_bar(rate.with_gap / rate.runs, _BAR - 2, WARN), bar),
             _share(rate.with_blocking, rate.runs, BAD),
             ink(rate.commonest or "", MUTED),
         )

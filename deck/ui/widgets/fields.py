@@ -108,32 +108,38 @@ class FieldRow(Horizontal):
 
     def __init__(self, field: Field, margin: int, editor: Choice | None = None) -> None:
         super().__init__()
-        self.field, self.editor = field, editor or _editor_for(field)
+        self.field, self.editor = field, editor or _editor_for(field, lambda: self.blame(None))
         self._name_cell = Static(ink(field.title), classes="name")
         self._name_cell.styles.width = margin
-        self._fault = Static(classes="fault")
+        self._edge, self._fault, self._blamed = Static(classes="edge"), Static(), ""
         self._fault.display = False
 
     def compose(self) -> ComposeResult:
-        yield Static(" ", classes="edge")
+        yield self._edge
         yield self._name_cell
         yield Vertical(self.editor, self._fault)
 
-    def on_descendant_focus(self) -> None:
-        self.query_one(".edge", Static).update("▌")
+    def on_text_area_changed(self) -> None:
+        if self.editor.text != self._blamed:
+            self.blame(None)
 
-    def on_descendant_blur(self) -> None:
-        self.query_one(".edge", Static).update(" ")
+    def mark_current(self, current: bool) -> None:
+        self.set_class(current, "current")
+        self._edge.update("▌" if current else " ")
 
     def blame(self, fault: str | None) -> None:
+        """It stands until the field is changed."""
+        self._blamed = self.editor.text
         self._fault.update(ink(f"✗ {fault}", BAD))
         self._fault.display = fault is not None
 
 
-def _editor_for(field: Field) -> TextBox | Choice:
+def _editor_for(field: Field, chosen: Callable[[], None]) -> TextBox | Choice:
     if field.kind == "choice":
-        return Choice(list(field.choices), field.default, optional=not field.required)
-    shape = f"{field.shape}, one a line" if field.kind == "list" else field.shape
-    hint = shape if field.required else f"optional: {shape}"
-    brief = hint if len(hint) <= 44 else f"{hint[:43]}…"
-    return TextBox(field.default, placeholder=brief, one_line=field.kind in ("line", "number"))
+        return Choice(
+            list(field.choices), field.default, optional=not field.required, changed=chosen
+        )
+    # The line under the form has the whole shape.
+    brief = {"number": field.shape, "list": "one a line", "json": "JSON"}.get(field.kind)
+    hint = ", ".join(filter(None, ("required" if field.required else "optional", brief)))
+    return TextBox(field.default, placeholder=hint, one_line=field.kind in ("line", "number"))

@@ -45,6 +45,10 @@ class Form(VerticalScroll, can_focus=False, inherit_bindings=False):
             (row for row in self.rows if row.editor is self.screen.focused), self.action_row
         )
 
+    def on_descendant_focus(self) -> None:
+        for row in self.rows:
+            row.mark_current(row is self.current)
+
     def go_to(self, row: FieldRow) -> None:
         self.screen.set_focus(row.editor, scroll_visible=False)
         self.call_after_refresh(row.scroll_visible, animate=False)
