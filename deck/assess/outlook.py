@@ -5,12 +5,15 @@ from dataclasses import dataclass, replace
 from deck.assess.definitions import governing
 from deck.assess.following import Followed
 from deck.assess.notes import Seen
+from deck.assess.quotes import checked
 from deck.assess.witness import Hearsay
 from deck.core import triage
 from deck.core.describe import UNCONFIRMED
 from deck.core.gaps.claims import rewritten_journal
 from deck.core.gaps.rules import invented_approvals
 from deck.core.gates import GateResult
+from deck.core.grounding.gaps import grounding_gaps
+from deck.core.grounding.records import Grounding
 from deck.core.journal import Run
 from deck.core.merging import Assessment, Blocker, Gap
 from deck.core.procedures import view
@@ -76,6 +79,7 @@ class Outlook:
         if self.followed:
             detail = _along(detail, self.followed.course)
             detail = replace(detail, gates=self.followed.gates(), gaps=self._own_gaps())
+        detail = replace(detail, grounding=self.grounding())
         if (merge := self.assessment) and (place := self.place()):
             course = self.course
             if course is None or (_only_merges(course) and not course.paused):
@@ -85,6 +89,11 @@ class Outlook:
             detail = replace(detail, gates=gates, gaps=merge.gaps, merge=merge)
         return replace(detail, next_options=self.options())
 
+    def grounding(self) -> Grounding | None:
+        if self.followed and self.followed.course.grounding:
+            return checked(self.followed.project, self.followed.course.grounding)
+        return self.assessment.grounding if self.assessment else None
+
     def gaps_that_count(self) -> dict[str, str]:
         merge = self.assessment
         return worth_counting(
@@ -93,6 +102,7 @@ class Outlook:
 
     def _own_gaps(self) -> tuple[Gap, ...]:
         gaps = list(self.followed.gaps() if self.followed else ())
+        gaps += grounding_gaps(grounding) if (grounding := self.grounding()) else ()
         gaps += invented_approvals((), self.course.void.count("answered") if self.course else 0)
         if self.seen.rewrites:
             gaps.append(rewritten_journal(self.seen.rewrites))
@@ -139,6 +149,7 @@ def _along(detail: Detail, course: Course) -> Detail:
         detail,
         track=view.track_of(course),
         decisions=tuple(course.decisions),
+        grounding=course.grounding,
         pending_decision=view.pending_of(course),
         risk_flags=(*detail.risk_flags, *view.risk_flags_of(course)),
         feedback=tuple(sorted((*detail.feedback, *view.said_in(course)), key=lambda f: f.at or 0)),

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from deck.assess.assessment import assess, landing, run_trailer
+from deck.assess.backing import backed
 from deck.assess.following import follow
 from deck.assess.notes import Notes, Seen
 from deck.assess.outlook import Outlook, held_by, reported
@@ -155,6 +156,7 @@ class Survey:
         if reading and seen.run.request and not merged_as:
             request = seen.run.request
             assessment = assess(project, reading.forge, reading.branches, run_dir, seen, request)
+            assessment = backed(assessment, project, reading.forge, run_dir, seen)
             merged_as = assessment.merged_as
         followed = follow(project, forge, run_dir, seen.run, merged=merged_as is not None)
         if assessment:

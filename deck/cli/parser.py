@@ -82,6 +82,7 @@ def parse(argv: list[str]) -> argparse.Namespace:
     request.add_argument(
         "--changed", metavar="PATH", action="append", help="a file that you changed; name them all"
     )
+    request.add_argument("--grounding", metavar="RUN", help="the grounded run behind the change")
     request.add_argument("--wait", action="store_true", help="return when the gates have finished")
 
     status = command("status", "list the runs", json=True)
@@ -102,6 +103,7 @@ def parse(argv: list[str]) -> argparse.Namespace:
     kinds = ("policy", "procedure", "persona", "config")
     schema.add_argument("kind", nargs="?", choices=kinds, help="default: all of them, by name")
 
+    _ground(command("ground", "print the plan for debugging a problem from evidence"))
     command("audit", "check every commit on the protected branches since the anchor", json=True)
     command("doctor", "check the set-up, and say how strong the lock is", json=True)
     command("mcp", "serve agents over MCP, on standard input and output")
@@ -112,6 +114,21 @@ def parse(argv: list[str]) -> argparse.Namespace:
     if argv and argv[0] in summaries:
         return parser.parse_args(argv)
     return _tui_parser(summaries).parse_intermixed_args(argv)
+
+
+def _ground(parser: argparse.ArgumentParser) -> None:
+    actions = parser.add_subparsers(dest="action", required=True)
+    for name, summary in (
+        ("start", "the steps and guardrails"),
+        ("show-phases", "the phases, and the steps of each"),
+        ("check-guardrail", "whether a guardrail is active"),
+    ):
+        action = actions.add_parser(name, help=summary, allow_abbrev=False)
+        action.add_argument("-k", "--keyword", required=True, help="the part that looks at fault")
+        action.add_argument("-p", "--problem", default="", help="what goes wrong")
+        if name == "check-guardrail":
+            action.add_argument("-g", "--guardrail", metavar="ID", required=True, help="its id")
+        action.add_argument("--json", action="store_true", help="print JSON")
 
 
 def _tui_parser(summaries: dict[str, str]) -> argparse.ArgumentParser:

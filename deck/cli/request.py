@@ -16,7 +16,13 @@ def run(args: Namespace) -> int:
     bench = Workbench(require_workspace(Path.cwd()))
     claims = {gate: Said(said, tested=args.tested) for gate, said in map(_claim, args.claim)}
     asked = request_merge(
-        bench, args.branch, into=args.into, title=args.title, claims=claims, changed=args.changed
+        bench,
+        args.branch,
+        into=args.into,
+        title=args.title,
+        claims=claims,
+        changed=args.changed,
+        grounding=args.grounding,
     )
     run_id = asked.run_dir.run_id
     if not args.json:

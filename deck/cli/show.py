@@ -7,6 +7,7 @@ from deck.assess.survey import Survey
 from deck.cli.output import emit, say, table
 from deck.core.diagnostics import DeckError, Diagnostic
 from deck.core.gates import GateResult
+from deck.core.grounding.report import BASIS_WORDS, cited
 from deck.core.runs import Detail
 from deck.core.shapes import detail_json
 from deck.core.text import count, listed
@@ -41,6 +42,12 @@ def print_detail(detail: Detail) -> None:
     _section("Gates", [_gate(gate) for gate in detail.gates])
     _section("Logs", [(g.name, _log(g)) for g in detail.gates if g.failed and _log(g)])
     _section("Items", [(name, f"reported {status}") for name, status in detail.items.items()])
+    if plan := detail.grounding:
+        for title, stages in (("Phases", plan.phases), ("Guardrails", plan.guardrails)):
+            _section(title, [(e.name, e.status, BASIS_WORDS[e.basis]) for e in stages])
+        entries = [(str(e.number), e.kind, BASIS_WORDS[e.basis], e.finding) for e in plan.entries]
+        _section("Evidence entries", entries)
+        _section("Claims", [(each.kind, cited(each), each.statement) for each in plan.claims])
     _section("Gaps", [(gap.severity, gap.message) for gap in detail.gaps])
     _section("Blockers", [(each.message,) for each in (merge.blockers if merge else ())])
     said = [line for each in detail.feedback for line in each.message.split("\n")]

@@ -1,6 +1,6 @@
 """Every reason that the button is off, and who must act. One rule for every surface."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from deck.core.board import Alarm
@@ -107,7 +107,11 @@ def _of_evidence(facts: MergeFacts) -> Iterator[Blocker]:
             run = f"The run of {trial.name} {TRIAL_WORDS[trial.item or 'base']}"
             advice = _GATE_ADVICE[trial.status.replace("stale", "missing")]
             yield Blocker("not_compared", f"{run} {advice}")
-    for gap in facts.gaps:
+    yield from gap_blockers(facts.gaps)
+
+
+def gap_blockers(gaps: Iterable[Gap]) -> Iterator[Blocker]:
+    for gap in gaps:
         if gap.severity == "blocking":
             yield Blocker("blocking_gap", gap.message)
         elif gap.severity == "review" and not gap.acknowledged:

@@ -69,6 +69,8 @@ def _told(event: Event) -> str:
             return f"was refused {field('action')}: {field('message')}"
         case "risk_flagged":
             return f"was denied {field('message')}: {field('command')}"
+        case "linked":
+            return f"put its plan behind the request {field('request')}"
         case "gates_started":
             return f"started the gates on {field('head', 7)}"
         case "gates_settled":

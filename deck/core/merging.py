@@ -6,6 +6,7 @@ from typing import Literal
 from deck.core.changes import FileChange
 from deck.core.digests import digest
 from deck.core.gates import GateResult
+from deck.core.grounding.records import Grounding
 from deck.core.remarks import Remark
 
 Method = Literal["merge", "squash"]
@@ -77,6 +78,7 @@ class Assessment:
     merged_by: str | None = None
     trials: tuple[GateResult, ...] = ()  # the comparisons, each with its Trial as `item`
     remarks: tuple[Remark, ...] = ()  # the decisions recorded in the changed files
+    grounding: Grounding | None = None  # the plan that it rests on
 
     @property
     def checks(self) -> tuple[GateResult, ...]:

@@ -69,6 +69,7 @@ class Policy(Authored):
     setup: Command | None = None
     gates: dict[GateName, Gate] = Field(default_factory=dict)
     require_sandbox: bool = False
+    require_grounding: bool = False
     allow_no_gates: bool = False
     merge_methods: tuple[Method, ...] = Field(default=("merge", "squash"), min_length=1)
 

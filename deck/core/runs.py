@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from deck.core.gates import Content, GateResult
+from deck.core.grounding.records import Grounding
 from deck.core.merging import Assessment, Gap
 
 WaitingOn = Literal["human", "agent", "gates"]
@@ -147,3 +148,4 @@ class Detail:
     timeline: tuple[Moment, ...] = ()
     artifacts: tuple[Artifact, ...] = ()
     merge: Assessment | None = None
+    grounding: Grounding | None = None  # its own plan, or the one that its request rests on

@@ -3,6 +3,7 @@
 from typing import Any
 
 from deck.core.gates import GateResult
+from deck.core.grounding.report import grounding_json
 from deck.core.merging import Assessment, Gap
 from deck.core.runs import Decision, Detail, Feedback, Option, PendingDecision, Summary
 from deck.core.times import to_iso
@@ -44,6 +45,7 @@ def detail_json(detail: Detail) -> Json:
         "feedback": [_feedback_json(each) for each in detail.feedback],
         "artifacts": [{"name": each.name, "size": each.size} for each in detail.artifacts],
         "merge": detail.merge and merge_json(detail.merge),
+        "grounding": detail.grounding and grounding_json(detail.grounding),
     }
 
 

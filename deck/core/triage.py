@@ -15,6 +15,8 @@ _AGENT_MUST_MEND = {
     "nothing_to_merge": "nothing to merge",
     "breaks_policy": "breaks the policy",
     "target_not_protected": "wrong target",
+    "grounding_missing": "not grounded",
+    "grounding_unfinished": "plan not finished",
 }
 
 

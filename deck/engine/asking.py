@@ -9,6 +9,7 @@ from deck.core.diagnostics import DeckError, error, unknown_name
 from deck.core.digests import digest
 from deck.core.journal import Event, Request
 from deck.core.merging import Candidate
+from deck.engine.grounding import plans_for
 from deck.engine.workbench import Workbench
 from deck.git.remote import HEADS
 from deck.store import files
@@ -27,6 +28,8 @@ def ask(
         launch.start(job)
     what = {name: getattr(candidate, name) for name in ("branch", "target", "head", "base")}
     changed = bench.files_changed(candidate.head or "")
+    if plans := plans_for(bench, moves.course, candidate.branch):
+        what["grounding"] = plans
     moves.add(Event("merge_requested", {**what, "title": title, "files": changed}))
     with contextlib.suppress(DeckError):  # Without it, asking again starts a second run.
         name_run(bench, candidate, moves.run_dir.run_id)

@@ -12,6 +12,7 @@ from deck.core.procedures.options import ASK_AGAIN, PROVIDE_PARAMS, agent_option
 from deck.core.runs import Option
 from deck.engine.asking import ask
 from deck.engine.driving import drive
+from deck.engine.grounding import vetted
 from deck.engine.starting import checked_params
 from deck.engine.workbench import Workbench
 
@@ -73,6 +74,7 @@ def _take(
         fields["response"] = checked_params(bench, course.procedure, response)
     elif (action := course.here.actions.get(option.action)) and action.check_result:
         fields |= _checked_result(bench, moves, response)
+    fields |= vetted(bench, course, option.action, fields["response"])
     moves.add(Event("decided", {name: v for name, v in fields.items() if v is not None}))
 
 

@@ -19,6 +19,7 @@ from deck.engine import library
 from deck.engine.claiming import Said
 from deck.engine.deciding import Choice, decide
 from deck.engine.driving import drive
+from deck.engine.grounding import file_under
 from deck.engine.memory import Memory
 from deck.engine.request import request_merge
 from deck.engine.starting import Order, first_event, new_run_dir
@@ -75,7 +76,10 @@ class Engine:
         name = bench.workspace.name if repo in ("", ".") else repo
         order = Order(mode, procedure, name, task, params, agent, related)
         run_dir = new_run_dir(bench)
-        run_dir.start(first_event(bench, self.catalog(), order, run_dir.run_id))
+        catalog = self.catalog()
+        run_dir.start(first_event(bench, catalog, order, run_dir.run_id))
+        if catalog.procedures[procedure].model.grounding:
+            file_under(bench, params.get("branch"), run_dir.run_id)
         return self._status(run_dir.run_id)
 
     def get_status(self, run_id: str) -> Json:
@@ -107,11 +111,19 @@ class Engine:
         claims: Mapping[str, Said | str] | None = None,
         changed: Sequence[str] | None = None,
         *,
+        grounding: str | None = None,
         agent: str | None = None,
     ) -> Json:
         responses.check_size([branch, into, title, str(claims), changed], "title")
         asked = request_merge(
-            self.bench, branch, into=into, title=title, claims=claims, changed=changed, agent=agent
+            self.bench,
+            branch,
+            into=into,
+            title=title,
+            claims=claims,
+            changed=changed,
+            grounding=grounding,
+            agent=agent,
         )
         return self._status(asked.run_dir.run_id)
 
@@ -167,7 +179,14 @@ class Engine:
             tree = merged_tree or (course.round.tree if course and course.round else None)
         if len(self._kept) >= _MAX_KEPT:
             self._kept.clear()
-        self._kept[run_id] = _Kept(None if problem or _is_due(outlook) else stamp, reply, tree)
+        # The stamp does not cover another run's plan, which can still move.
+        blockers = detail.merge.blockers if detail.merge else ()
+        plan = detail.merge.grounding if detail.merge else None
+        awaits = any(e.code == "grounding_unfinished" for e in blockers) or (
+            plan and not plan.plan.complete
+        )
+        fleeting = problem or awaits or _is_due(outlook)
+        self._kept[run_id] = _Kept(None if fleeting else stamp, reply, tree)
         return reply
 
     def _drive(self, run_id: str) -> Diagnostic | None:

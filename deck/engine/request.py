@@ -15,6 +15,7 @@ from deck.core.procedures.catalog import Catalog
 from deck.engine.asking import ask, candidate_for, name_run, slot_of
 from deck.engine.claiming import Said, claim_events
 from deck.engine.driving import drive
+from deck.engine.grounding import file_under, link, named
 from deck.engine.starting import Order, first_event, new_run_dir
 from deck.engine.workbench import Workbench
 from deck.store import files
@@ -44,12 +45,14 @@ def request_merge(
     title: str | None = None,
     claims: Mapping[str, Said | str] | None = None,
     changed: Sequence[str] | None = None,
+    grounding: str | None = None,
     agent: str | None = None,
 ) -> Asked:
     """Record the request and start the gates. Raises DeckError."""
     bench.read()
     reading, candidate = candidate_for(bench, branch, into)
     claimed = claim_events(bench, reading, candidate, claims or {}, changed)
+    plan = named(bench, grounding) if grounding else None
     with _holding_slot(bench, candidate):
         if (run_dir := _open_run(bench, candidate)) is None:
             run_dir = _start(bench, candidate, title, agent, claimed)
@@ -58,6 +61,9 @@ def request_merge(
             if moves.course.paused:
                 message = "A reviewer has paused this branch's run."
                 raise error("run_paused", run_dir.run_id, message, "Wait until it is resumed.")
+            if plan and plan.run_dir != run_dir:
+                link(plan, run_dir.run_id)
+                file_under(bench, candidate.branch, plan.course.run_id)
             if moves.course.phase in ("merge", "merge_due"):
                 ask(bench, moves, candidate.branch, candidate.target, title)
             elif problem := drive(bench, moves):
@@ -85,8 +91,8 @@ def _holding_slot(bench: Workbench, candidate: Candidate) -> Iterator[None]:
 
 def _open_run(bench: Workbench, candidate: Candidate) -> RunDir | None:
     try:
-        named = os.fsdecode(files.read(bench.workspace.common_dir, *slot_of(candidate)) or b"")
-        outlook = bench.survey.look(named.strip())
+        run_id = os.fsdecode(files.read(bench.workspace.common_dir, *slot_of(candidate)) or b"")
+        outlook = bench.survey.look(run_id.strip())
     except DeckError:
         return None
     run, course = outlook.seen.run, outlook.course

@@ -14,6 +14,7 @@ from deck.core.procedures.envelope import read_packet
 from deck.core.procedures.lint import errors_in_run
 from deck.core.procedures.model import MERGE_ACTION, Procedure
 from deck.core.text import listed
+from deck.engine.grounding import check_keyword
 from deck.engine.workbench import Workbench
 from deck.lock.rules import POLICY_PATH
 from deck.store.journal import RunDir
@@ -42,6 +43,7 @@ def first_event(bench: Workbench, catalog: Catalog, order: Order, run_id: str) -
     forge = bench.forge()
     policy = forge.policy if forge else None
     procedure = _allowed(catalog, order, policy)
+    check_keyword(procedure, order.params, order.task)
     params = checked_params(bench, procedure, order.params)
     modes = dict.fromkeys([order.mode, *filter(None, (s.mode for s in procedure.states.values()))])
     base = None

@@ -3,6 +3,7 @@
 from deck.assess.moves import moving
 from deck.assess.survey import Survey
 from deck.core.diagnostics import error
+from deck.core.grounding import steering
 from deck.core.journal import Event
 from deck.core.procedures import responses
 from deck.core.procedures.course import ANSWER_NAMESPACE, Course
@@ -21,6 +22,7 @@ def answer(
     course = _unmoved(survey.look(run_id).course, mark)
     option = responses.chosen(reviewer_options(course), action, course.shown_state)
     response = responses.accepted(option, response)
+    steering.after(course, action, response)  # A plan refuses before the key is asked for.
     signature = signer.sign(course.statement(action, response), ANSWER_NAMESPACE)
     if signer.prompts.cancel.is_set():
         raise cancelled()

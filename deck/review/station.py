@@ -16,6 +16,7 @@ from deck.assess.survey import Judged, Survey
 from deck.core.board import Alarm, Lock
 from deck.core.diagnostics import DeckError, Diagnostic
 from deck.core.gates import UNDER_WAY
+from deck.core.merging import Assessment
 from deck.core.runs import Summary
 from deck.store.source import Source
 from deck.verify import launch
@@ -49,7 +50,7 @@ class Station:
         self._stamp: object = None
         self._read_at = -_POLL_SECONDS
         self._verified: set[tuple[object, ...]] = set()
-        self._assessed: dict[str, object] = {}
+        self._assessed: dict[str, Assessment | None] = {}
         self._fault: Diagnostic | None = None
 
     def start(self) -> None:
@@ -95,6 +96,9 @@ class Station:
             follows_forge = row.is_request or (row.needs_check and row.waiting_on is not None)
             if run_id in summaries and ((moved and follows_forge) or row.need == "gates"):
                 requests.add(run_id)
+        for run_id, each in self._assessed.items():
+            if each and each.grounding and each.grounding.run_id in touched and run_id in summaries:
+                requests.add(run_id)
         newest_first = sorted(requests, reverse=True)
         for start in range(0, len(newest_first), 20):
             batch = newest_first[start : start + 20]
@@ -127,7 +131,7 @@ class Station:
         row, judged = self.survey.row(summary)
         if judged and not self._read_only and self._reverify(judged):
             row, judged = self.survey.row(summary)
-        assessment = judged and judged.assessment
+        assessment = judged.assessment if judged else None
         if self._assessed.get(row.run_id) != assessment:
             self._assessed[row.run_id] = assessment
             touched.add(row.run_id)

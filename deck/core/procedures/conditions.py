@@ -10,7 +10,17 @@ from pydantic import BeforeValidator, Field
 from deck.core.authored import Authored
 
 Facts = Mapping[str, Any]
-ROOTS = ("task", "params", "response", "answers", "attempt", "visits", "gates", "faults")
+ROOTS = (
+    "task",
+    "params",
+    "response",
+    "answers",
+    "attempt",
+    "visits",
+    "gates",
+    "faults",
+    "grounding",
+)
 PLACEHOLDER = re.compile(r"\{((?:" + "|".join(ROOTS) + r")(?:[.|][\w-]+)*)\}")
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from deck.core.digests import canonical
+from deck.core.grounding.records import Grounding
 from deck.core.procedures.conditions import Facts, fill
 from deck.core.procedures.model import ALL, Persona, Procedure, State
 from deck.core.runs import Decision, WaitingOn
@@ -86,6 +87,7 @@ class Course:
     products: dict[str, Any] = field(default_factory=dict)  # artifact name -> response
     result: Result | None = None
     faults: list[str] = field(default_factory=list)  # what was wrong with the latest result
+    grounding: Grounding | None = None
     round: Round | None = None
     retrying: bool = False
     results: dict[str, str] = field(default_factory=dict)  # of the latest round
@@ -175,6 +177,7 @@ class Course:
             "visits": visits,
             "gates": self.results,
             "faults": self.faults,
+            "grounding": self.grounding and self.grounding.facts,
         }
 
     def worded(self, text: str) -> str:

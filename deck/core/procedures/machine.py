@@ -8,7 +8,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, Protocol
 
+from deck.core.diagnostics import DeckError
 from deck.core.digests import digest
+from deck.core.grounding import steering
 from deck.core.journal import Event
 from deck.core.procedures import options as open_to
 from deck.core.procedures.conditions import holds
@@ -72,7 +74,13 @@ def _defaults(course: Course) -> dict[str, Any]:
 
 
 def _begin(course: Course) -> None:
-    if not course.missing_params:
+    if course.missing_params:
+        return
+    try:
+        course.grounding = steering.opened(course, course.params)
+    except DeckError:
+        course.phase, course.ending = "ended", "failed"
+    else:
         _enter(course, course.procedure.start)
 
 
@@ -130,6 +138,11 @@ def _answered(course: Course, event: Event, witness: Witness) -> bool:
 def _take(course: Course, event: Event, reviewer: str | None) -> bool:
     action, response = event.text("action") or "", event.fields.get("response")
     before, asked = course.shown_state, course.response
+    try:
+        commit, signed = event.text("quotedAt"), reviewer is not None
+        course.grounding = steering.after(course, action, response, commit=commit, signed=signed)
+    except DeckError:
+        return False
     if course.paused:
         course.paused = False
     else:

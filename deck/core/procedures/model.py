@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from deck.core.authored import Authored, FirstVersion, Text
+from deck.core.grounding.records import Move
 from deck.core.policy import GateName
 from deck.core.procedures.conditions import Condition
 
@@ -115,6 +116,9 @@ class Action(Prompt, _Leads):
     widens: Name | None = Field(
         default=None, description="In a human step: add what was asked for to this parameter."
     )
+    plan: Move | None = Field(
+        default=None, description="With `grounding`: what the response does to the plan."
+    )
 
 
 class Note(_Short):
@@ -146,6 +150,11 @@ class Param(_Short):
     optional: bool = False
 
 
+class Grounded(_Short):
+    keyword: Name = Field(description="The parameter that decides the plan.")
+    problem: Name | None = Field(default=None, description="A parameter. By default, the task.")
+
+
 class Procedure(Authored):
     version: FirstVersion
     id: Name
@@ -153,6 +162,7 @@ class Procedure(Authored):
     params: dict[Name, Param] = Field(default_factory=dict)
     initial: Name | None = Field(default=None, description="By default, the first state.")
     completion_gates: Gates = ()
+    grounding: Grounded | None = Field(default=None, description="Hold the run to a plan.")
     states: dict[Name, State] = Field(min_length=1)
 
     @property

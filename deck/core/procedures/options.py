@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from deck.core.grounding.schemas import schema_for
 from deck.core.procedures.conditions import holds
 from deck.core.procedures.course import Course
 from deck.core.procedures.model import Action, Schema
@@ -85,13 +86,14 @@ def _actions(course: Course) -> tuple[Option, ...]:
 
 
 def _option(course: Course, name: str, action: Action) -> Option:
+    planned = schema_for(action.plan, course.grounding) if action.plan else None
     return Option(
         action=name,
         description=course.worded(action.description),
         requires_llm_decision=bool(action.prompt) and course.phase != "human",
         risk_level=action.risk,
         prompt=action.prompt and course.worded(action.prompt),
-        response_schema=action.response_schema,
+        response_schema=_both(planned, action.response_schema),
         objective=action.objective and course.worded(action.objective),
         constraints=tuple(map(course.worded, action.constraints)),
         envelope=action.envelope,

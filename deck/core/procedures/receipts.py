@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+from deck.core.grounding.report import findings_page
 from deck.core.journal import Event
 from deck.core.procedures.course import Course
 from deck.core.procedures.products import product_text
@@ -21,6 +22,9 @@ def receipts_of(course: Course, events: Sequence[Event]) -> dict[tuple[str, ...]
         (ARTIFACTS, name): product_text(name, response)
         for name, response in course.products.items()
     }
+    if course.grounding:
+        texts[ARTIFACTS, "findings.md"] = findings_page(course.grounding)
+        texts[ARTIFACTS, "grounding.json"] = product_text(".json", course.grounding.plan.to_json())
     texts[PLAN,] = json.dumps(_plan(course), indent=2) + "\n"
     texts[DECISIONS,] = "".join(json.dumps(line) + "\n" for line in _decisions(course))
     texts[METRICS,] = json.dumps(_metrics(course, events), indent=2) + "\n"

@@ -43,7 +43,13 @@ def track_of(course: Course) -> tuple[Step, ...]:
         return name in procedure.states and procedure.states[name].human is not None
 
     here = behind.pop() if behind else "parameters"
-    ahead = way_ahead(procedure, course.state or procedure.start)
+    # The shortest way would leave out a phase that the plan has.
+    due = (
+        [p for p in course.grounding.plan.ahead if p in procedure.states]
+        if course.grounding
+        else []
+    )
+    ahead = due + way_ahead(procedure, due[-1] if due else course.state or procedure.start)
     ahead = [] if course.ending else ahead if course.state else [procedure.start, *ahead]
     stuck = course.ending in ("failed", "aborted") or course.phase in ("gates_failed", "skip_asked")
     return (

@@ -26,6 +26,9 @@ class RequestMerge(Arguments):
     changed: Annotated[list[str] | None, OR_JSON_TEXT] = Field(
         None, description="Every file that the branch changes, as you believe."
     )
+    grounding: Name | None = Field(
+        None, description="The id of the grounded-debug run behind it. Default: the branch's own."
+    )
 
 
 def _request(caller: Caller, given: RequestMerge) -> Json:
@@ -34,7 +37,13 @@ def _request(caller: Caller, given: RequestMerge) -> Json:
         for gate, said in (given.claims or {}).items()
     }
     return caller.engine.request_merge(
-        given.branch, given.into, given.title, claims, given.changed, agent=caller.agent
+        given.branch,
+        given.into,
+        given.title,
+        claims,
+        given.changed,
+        grounding=given.grounding,
+        agent=caller.agent,
     )
 
 

@@ -7,6 +7,7 @@ from typing import get_args
 from deck.core.authored import Place
 from deck.core.diagnostics import Diagnostic, closest
 from deck.core.gates import GateStatus
+from deck.core.grounding.schemas import FACT_SCHEMA, schema_for
 from deck.core.procedures import options
 from deck.core.procedures.catalog import Catalog
 from deck.core.procedures.conditions import ROOTS, Test, in_words, steps_of
@@ -67,6 +68,11 @@ class Known:
             ]
             found = self.sheet.unknown("unknown_fact", place, "fact", root, ROOTS)
             return replace(found, suggestion=f'Did you mean "{real[0]}"?') if real else found
+        if root == "grounding":
+            if any(each.grounding for each in self.procedures) or self.sheet.lacks(root):
+                return self._below([Values.of([FACT_SCHEMA])], root, steps, place)
+            message, advice = "There is no plan here.", "Give the procedure a `grounding` key."
+            return self.sheet.fault("unknown_fact", place, message, advice)
         if root in _PLAIN:
             return self._below([_PLAIN[root]], root, steps, place)
         if root == "response":
@@ -137,6 +143,7 @@ class Known:
         layers = [
             Values.of(action.response_schema for _, action in by_name),
             Values.of(prompt.response_schema for prompt in added),
+            Values.of(schema_for(action.plan) for _, action in by_name if action.plan),
         ]
         if any_latest and steps[:1] and steps[0] in _SAID_TO_DECK["properties"]:
             layers.append(Values.of([_SAID_TO_DECK], required=False))
