@@ -7,6 +7,7 @@ import pytest
 from deck.store.definitions import builtin_names, builtins
 from tests.builtin.project import SECRET, TOTALS, answer_to, files_in, items, subjects, widgets
 from tests.engine.agent import Reviewer
+from tests.grounding.debugging import claim, enough_for, quoting, stages
 from tests.mcp.client import connected
 from tests.world import REVIEWER
 
@@ -228,6 +229,24 @@ def test_implementation(run, world):
     run.answers(changed=["app.txt"])
 
     assert "## Changed\n\n- app.txt" in run.artifact("result.md")
+
+
+def test_grounded_debug(run, world):
+    status = run.starts("Totals are a cent off", keyword="totals")
+    assert "shop/totals.py" in files_in(status, "mentions")
+    status = run.answers(**enough_for("scope-resolution"), claims=[claim("root_cause", 1)])
+    assert "Prints invoices" in items(status, "readme")[0]["text"]
+    status = run.answers(evidence=[quoting("Prints invoices for a shop.")])
+    assert stages(status, "guardrails")["no-root-cause-before-readme"] == "checked"
+    while run.status["waitingOn"]:
+        run.answers(**enough_for(run.status["state"]))
+    assert "quotes README.md at" in run.artifact("findings.md")
+
+    request = run.client.call("request_merge", branch="cents", grounding=run.run_id)
+
+    assert [gap["code"] for gap in request["gaps"]] == ["claim_ungrounded"]
+    assert world.show(request["runId"])["grounding"] == run.status["grounding"]
+    run.client.settled(request["runId"])
 
 
 def test_merge_request(run, world):

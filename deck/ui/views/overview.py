@@ -9,7 +9,7 @@ from deck.core.merging import Assessment
 from deck.core.queue import silence
 from deck.core.runs import Detail
 from deck.core.text import listed
-from deck.ui.views import decisions, evidence, files, gaps, history
+from deck.ui.views import decisions, evidence, files, gaps, grounding, history
 from deck.ui.views.ink import (
     ACCENT,
     BAD,
@@ -82,12 +82,15 @@ def page(detail: Detail, width: int) -> list[Content]:
         track(detail.track, run, width, merged=merged),
         [ink(f"The agent has been {silent}.", WARN)] if silent else [],
         _verdict(merge, width) if merge else [],
+        [] if merge else grounding.standing(detail.grounding, width),
         decisions.pending_in_brief(detail.pending_decision, width),
         evidence.gate_table(detail.gates, width),
         gaps.in_brief((gap for gap in detail.gaps if not (told and gap.is_open)), width),
         cautions(detail, width),
         [] if run.need == "returned" else history.feedback(detail, width, latest=True),
         files.change_table(merge, width) if merge and merge.changes else [],
+        grounding.standing(detail.grounding, width) if merge else [],
+        grounding.findings(detail.grounding, width),
         _items(detail),
         _facts(detail, width),
     )
