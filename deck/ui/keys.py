@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from deck.core.merging import Gap
+from deck.core.risks import holds_only_denials
 from deck.core.runs import Detail
 from deck.core.text import count
 from deck.ui.views.gaps import jumps
@@ -133,7 +134,8 @@ def _why_not_steer(action: str, detail: Detail) -> str | None:
     if action == "archive":
         if run.archived:
             return "This run is already archived."
-        return "This run is still open. Abort it first, with X." if run.waiting_on else None
+        is_open = run.waiting_on and not holds_only_denials(run)
+        return "This run is still open. Abort it first, with X." if is_open else None
     return None if run.waiting_on else f"This run has already ended, as {run.state}."
 
 

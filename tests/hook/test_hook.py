@@ -16,6 +16,7 @@ from deck.hook.redact import redacted
 from deck.review.desk import Desk
 from deck.store.journal import RunDir
 from deck.store.workspace import RUNS, require_workspace
+from deck.ui.keys import why_off
 from tests.world import DECK
 
 PUSH = "git push origin main"
@@ -69,6 +70,7 @@ def test_parallel_denials_share_one_row_which_a_reviewer_archives(world, deck, d
     told = f"was denied a push to the protected branch main: GH_TOKEN=[redacted] {PUSH}"
     assert desk.detail(key).timeline[1].text == told
 
+    assert why_off("archive", desk.detail(key), read_only=False) is None
     desk.archive(key)
 
     assert deck("status", "--json")["runs"] == []
