@@ -1,20 +1,26 @@
 """Follows one run through its procedure, with everything checked that can be."""
 
 import contextlib
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from deck.assess.definitions import governing, was_root
+from deck.assess.handoffs import examine
 from deck.assess.project import ForgeState, Project
 from deck.assess.witness import Checker
 from deck.core.diagnostics import DeckError
 from deck.core.gaps.results import Change, refuted, result_gaps, unchecked
-from deck.core.gates import UNDER_WAY, GateResult
+from deck.core.gates import FINISHED, UNDER_WAY, GateResult
 from deck.core.journal import Event, Run
 from deck.core.merging import Gap
 from deck.core.policy import Gate, Policy
-from deck.core.procedures.course import Course, Result
+from deck.core.procedures.course import Course, Result, strings
 from deck.core.procedures.machine import advance, replay
 from deck.core.standing import Standing
+from deck.core.tasks.check import CHECK, Check
+from deck.core.tasks.gaps import unreadable_snapshot
+from deck.core.tasks.handoff import Handoff
+from deck.git.remote import Listing
 from deck.store.journal import RunDir
 from deck.verify.keys import own_key
 
@@ -29,6 +35,7 @@ class Followed:
     project: Project
     forge: ForgeState | None
     started_under: Policy | None
+    branches: Listing | None = None  # the workspace's
     # Moves that follow from the evidence or the forge, which the next writer records.
     unrecorded: list[Event] = field(default_factory=list)
 
@@ -38,6 +45,7 @@ class Followed:
         if self.forge is None or self.started_under is None:
             return None
         own = {name: Gate(run=command) for name, command in self.course.commands.items()}
+        own |= {CHECK: Check.of(self.course.snapshot)} if self.course.snapshot else {}
         kept = {"gates": {**own, **self.started_under.gates}, "setup": self.started_under.setup}
         return self.forge.policy.model_copy(update=kept)
 
@@ -58,8 +66,35 @@ class Followed:
                 gate = replace(gate, status="skipped", reason=reason)
             elif gate.evidence and gate.evidence == course.round.outdated.get(name):
                 gate = GateResult(name, "missing", reason="Its retry has not run.")
+            if name == CHECK and course.receipt:
+                gate = replace(gate, claimed="pass" if course.receipt.claims.success else "fail")
             found.append(gate)
         return tuple(found)
+
+    def handoff(self) -> Handoff | None:
+        """None unless the run has a snapshot. The journal has no say in which tree counts."""
+        course = self.course
+        if course.snapshot is None:
+            return None
+        found = examine(self.project, course, course.snapshot, self._tips())
+        if not (found.patched and (tree := found.patched.candidate.tree)):
+            return found
+        check = self.result_on(CHECK, tree)
+        if course.round and course.round.tree == tree:
+            check = next((each for each in self.gates() if each.name == CHECK), check)
+        signed = {each.digest: each.evidence for each in self.witness.findings(tree).attempts}
+        evidence = signed.get(check.evidence or "") if check.status in FINISHED else None
+        return replace(found, check=check, evidence=evidence)
+
+    def _tips(self) -> Mapping[str, str]:
+        """The branches that a task's files may have changed on, while that still matters."""
+        if self.course.ending or self.course.phase == "merge" or self.forge is None:
+            return {}
+        name = next(iter(strings(self.course.params.get("branch"))), "")
+        own = self.branches and self.branches.tip(name)
+        return ({name: own} if own else {}) | {
+            f"the forge's {self.forge.root}": self.forge.policy_commit
+        }
 
     def settle(self, at: float | None = None) -> list[Event]:
         """Make the move, if any, that needs nobody's decision."""
@@ -74,6 +109,8 @@ class Followed:
 
     def gaps(self) -> tuple[Gap, ...]:
         course, policy = self.course, self.policy
+        if course.procedure.takes_receipts:
+            return handoff.gaps if (handoff := self.handoff()) else (unreadable_snapshot(),)
         if (result := course.result) is None:
             return ()
         gaps: list[Gap] = []
@@ -106,13 +143,19 @@ class Followed:
 
 
 def follow(
-    project: Project, forge: ForgeState | None, run_dir: RunDir, run: Run, *, merged: bool
+    project: Project,
+    forge: ForgeState | None,
+    run_dir: RunDir,
+    run: Run,
+    *,
+    merged: bool,
+    branches: Listing | None = None,
 ) -> Followed | None:
     """None for a run that follows no procedure."""
     if (found := governing(run, project.mirror, forge)) is None:
         return None
     witness = Checker(run_dir, forge, merged=merged)
     course = replay(run.run_id, found.definitions, run.events, witness)
-    followed = Followed(course, witness, project, forge, found.policy)
+    followed = Followed(course, witness, project, forge, found.policy, branches)
     followed.unrecorded += followed.settle(run.updated_at)
     return followed

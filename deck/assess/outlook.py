@@ -21,6 +21,7 @@ from deck.core.procedures.course import Course
 from deck.core.procedures.machine import replay
 from deck.core.procedures.options import ASK_AGAIN, agent_options
 from deck.core.runs import Detail, Option, Summary
+from deck.core.tasks import place as tasks
 from deck.core.triage import Place
 from deck.core.trust import worth_counting
 
@@ -54,6 +55,8 @@ class Outlook:
             return (
                 place._replace(state=course.state) if course and not _only_merges(course) else place
             )
+        if course and not course.ending and self.followed and (task := self.followed.handoff()):
+            return tasks.place_of(task, view.place_of(course))
         return view.place_of(course) if course else None
 
     def row(self, summary: Summary) -> Summary:
@@ -79,6 +82,7 @@ class Outlook:
         if self.followed:
             detail = _along(detail, self.followed.course)
             detail = replace(detail, gates=self.followed.gates(), gaps=self._own_gaps())
+            detail = replace(detail, handoff=self.followed.handoff())
         detail = replace(detail, grounding=self.grounding())
         if (merge := self.assessment) and (place := self.place()):
             course = self.course

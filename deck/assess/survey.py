@@ -158,7 +158,8 @@ class Survey:
             assessment = assess(project, reading.forge, reading.branches, run_dir, seen, request)
             assessment = backed(assessment, project, reading.forge, run_dir, seen)
             merged_as = assessment.merged_as
-        followed = follow(project, forge, run_dir, seen.run, merged=merged_as is not None)
+        landed, branches = merged_as is not None, reading.branches if reading else None
+        followed = follow(project, forge, run_dir, seen.run, merged=landed, branches=branches)
         if assessment:
             assessment = held_by(followed.course if followed else None, assessment)
         outlook = Outlook(seen, followed, assessment, merged_as)

@@ -3,7 +3,7 @@
 from deck.core import risks
 from deck.core.journal import Event, Run
 from deck.core.runs import Detail, Moment, Need, Summary, WaitingOn
-from deck.core.text import count
+from deck.core.text import count, listed
 
 STOPPED_STATES = frozenset({"aborted", "cancelled", "failed"})
 # Only the forge can say "merged".
@@ -73,6 +73,10 @@ def _told(event: Event) -> str:
             return f"put its plan behind the request {field('request')}"
         case "gates_started":
             return f"started the gates on {field('head', 7)}"
+        case "receipt_rejected":
+            return f"rejected the receipt: {' '.join(event.texts('faults'))[:500]}"
+        case "files_claimed":
+            return f"claimed to change {listed(event.texts('changed')) or 'nothing'}"
         case "gates_settled":
             results = event.mapping("results").items()
             return "reported " + ", ".join(f"{gate}: {status}" for gate, status in results)[:500]

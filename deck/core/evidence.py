@@ -20,6 +20,7 @@ FailureKind = Literal[
     "bad_report",
     "no_tests",
     "failed_tests",
+    "not_as_expected",
     "setup_failed",
     "checkout_failed",
     "no_sandbox",

@@ -2,11 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from deck.core.gates import Content, GateResult
 from deck.core.grounding.records import Grounding
 from deck.core.merging import Assessment, Gap
+
+if TYPE_CHECKING:
+    from deck.core.tasks.handoff import Handoff
 
 WaitingOn = Literal["human", "agent", "gates"]
 FINISHED_STATES = frozenset({"completed", "merged", "failed", "aborted", "cancelled", "done"})
@@ -148,4 +151,11 @@ class Detail:
     timeline: tuple[Moment, ...] = ()
     artifacts: tuple[Artifact, ...] = ()
     merge: Assessment | None = None
+    handoff: "Handoff | None" = None
+
+    @property
+    def change(self) -> Assessment | None:
+        """What there is to read: the request's candidate, or before that a task's patch."""
+        return self.merge or (self.handoff.patched if self.handoff else None)
+
     grounding: Grounding | None = None  # its own plan, or the one that its request rests on

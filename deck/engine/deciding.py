@@ -14,6 +14,7 @@ from deck.engine.asking import ask
 from deck.engine.driving import drive
 from deck.engine.grounding import vetted
 from deck.engine.starting import checked_params
+from deck.engine.tasks.admitting import admit_receipt
 from deck.engine.workbench import Workbench
 
 
@@ -68,11 +69,13 @@ def _take(
         return
     beside = {"rationale": choice.rationale, "confidence": choice.confidence}
     responses.check_size(beside, "rationale")
-    response = responses.accepted(option, choice.response, **beside)
+    action = course.here.actions.get(option.action) if course.phase == "choice" else None
+    given = admit_receipt(choice.response) if action and action.check_receipt else choice.response
+    response = responses.accepted(option, given, **beside)
     fields = {"action": option.action, "response": response, **beside, **counts}
     if course.phase == "params" and option.action == PROVIDE_PARAMS:
         fields["response"] = checked_params(bench, course.procedure, response)
-    elif (action := course.here.actions.get(option.action)) and action.check_result:
+    elif action and action.check_result:
         fields |= _checked_result(bench, moves, response)
     fields |= vetted(bench, course, option.action, fields["response"])
     moves.add(Event("decided", {name: v for name, v in fields.items() if v is not None}))

@@ -5,6 +5,8 @@ from deck.core.diagnostics import DeckError, Diagnostic, error
 from deck.core.gates import UNDER_WAY
 from deck.core.journal import Event
 from deck.engine.asking import ask
+from deck.engine.tasks import branches
+from deck.engine.tasks.admitting import cannot_verify
 from deck.engine.workbench import Workbench
 from deck.verify import launch
 from deck.verify.job import Job, Task
@@ -20,22 +22,43 @@ def drive(bench: Workbench, moves: Moves) -> Diagnostic | None:
         for _ in range(_MAX_MOVES):
             if course.paused:
                 break
-            if course.phase == "gates_due":
-                _start_round(bench, moves)
+            if course.phase == "gates_due" and course.here.verify_receipt:
+                _verify_receipt(bench, moves)
+            elif course.phase == "gates_due":
+                _start_round(bench, moves, _head(bench, moves))
             elif course.phase == "merge_due":
-                ask(bench, moves, course.params.get("branch"), course.params.get("into"))
+                ask(bench, moves, branches.to_merge(bench, moves), course.params.get("into"))
             elif not moves.settle():
                 if course.phase == "gates":
                     _resume_round(bench, moves)
                 break
+        branches.arrange(bench, moves)
     except DeckError as cause:
         return cause.diagnostic
     return None
 
 
-def _start_round(bench: Workbench, moves: Moves) -> None:
+def _head(bench: Workbench, moves: Moves) -> str:
+    handoff = moves.followed.handoff()
+    return (handoff and handoff.commit) or bench.head_of(moves.course.params.get("branch"))
+
+
+def _verify_receipt(bench: Workbench, moves: Moves) -> None:
+    handoff = moves.followed.handoff()
+    if handoff and handoff.problem:
+        raise DeckError(handoff.problem)
+    faults = [gap.message for gap in (handoff.faults if handoff else moves.followed.gaps())]
+    if handoff is None or handoff.commit is None:
+        moves.add(Event("receipt_rejected", {"faults": faults}))
+        return
+    if problem := cannot_verify():
+        raise DeckError(problem)
+    branches.keep(bench, moves.course.run_id, handoff.commit, handoff.snapshot.repo.commit_sha)
+    _start_round(bench, moves, handoff.commit, faults=faults)
+
+
+def _start_round(bench: Workbench, moves: Moves, head: str, **more: object) -> None:
     course, followed = moves.course, moves.followed
-    head = bench.head_of(course.params.get("branch"))
     tree = bench.project.mirror.tree_of(head)
     # A caller's own command never runs without a sandbox.
     sandbox = bool(course.commands_here) and find_sandbox() is not None
@@ -46,7 +69,7 @@ def _start_round(bench: Workbench, moves: Moves) -> None:
     earlier = [followed.result_on(name, tree) for name in wanted]
     outdated = {g.name: g.evidence for g in earlier if g.evidence and g.status not in reusable}
     _launch(bench, moves, tree, wanted, again=bool(outdated))
-    fields = {"head": head, "tree": tree, "sandbox": sandbox, "outdated": outdated}
+    fields = {"head": head, "tree": tree, "sandbox": sandbox, "outdated": outdated, **more}
     moves.add(Event("gates_started", {**fields, "files": bench.files_changed(head)}))
 
 

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from deck.assess.inspection import inspect
@@ -12,15 +12,17 @@ from deck.core.diagnostics import DeckError, error
 from deck.core.journal import Event
 from deck.core.merging import Candidate
 from deck.core.procedures.catalog import Catalog
+from deck.core.procedures.model import MERGE_ACTION
 from deck.engine.asking import ask, candidate_for, name_run, slot_of
 from deck.engine.claiming import Said, claim_events
 from deck.engine.driving import drive
 from deck.engine.grounding import file_under, link, named
 from deck.engine.starting import Order, first_event, new_run_dir
+from deck.engine.tasks import branches
 from deck.engine.workbench import Workbench
 from deck.store import files
 from deck.store.definitions import builtin, builtins
-from deck.store.journal import RunDir, lock
+from deck.store.journal import RunDir, holding
 from deck.verify import launch
 
 PROCEDURE = "merge-request"
@@ -53,8 +55,9 @@ def request_merge(
     reading, candidate = candidate_for(bench, branch, into)
     claimed = claim_events(bench, reading, candidate, claims or {}, changed)
     plan = named(bench, grounding) if grounding else None
-    with _holding_slot(bench, candidate):
-        if (run_dir := _open_run(bench, candidate)) is None:
+    *folder, slot = slot_of(candidate)
+    with holding(bench.workspace.common_dir, *folder, f"{slot}.lock"):
+        if (run_dir := _open_run(bench, candidate) or _task_run(bench, candidate)) is None:
             run_dir = _start(bench, candidate, title, agent, claimed)
             claimed = []
         with moving(bench.survey, run_dir.run_id) as moves:
@@ -64,6 +67,9 @@ def request_merge(
             if plan and plan.run_dir != run_dir:
                 link(plan, run_dir.run_id)
                 file_under(bench, candidate.branch, plan.course.run_id)
+            if moves.course.snapshot and branches.offers_merge(moves.course):
+                branches.arrange(bench, moves)
+                moves.add(Event("decided", {"action": MERGE_ACTION}))
             if moves.course.phase in ("merge", "merge_due"):
                 ask(bench, moves, candidate.branch, candidate.target, title)
             elif problem := drive(bench, moves):
@@ -72,21 +78,6 @@ def request_merge(
     bench.survey.has_landed(run_dir)  # Takes this user's note of the claims.
     others = inspect(bench.project.mirror, reading.forge.policy, candidate.base, candidate.tree)
     return Asked(run_dir, candidate, tuple(filter(None, [candidate.tree, *others.trees.values()])))
-
-
-@contextlib.contextmanager
-def _holding_slot(bench: Workbench, candidate: Candidate) -> Iterator[None]:
-    *folder, name = slot_of(candidate)
-    top, parts = bench.workspace.common_dir, (*folder, f"{name}.lock")
-    try:
-        held = files.open_regular(top, *parts, flags=os.O_RDWR | os.O_CREAT)
-    except OSError as cause:
-        raise files.explain(cause, top.joinpath(*parts), writing=True) from None
-    try:
-        lock(held, top.joinpath(*parts), seconds=60)
-        yield
-    finally:
-        os.close(held)
 
 
 def _open_run(bench: Workbench, candidate: Candidate) -> RunDir | None:
@@ -103,6 +94,16 @@ def _open_run(bench: Workbench, candidate: Candidate) -> RunDir | None:
         return None
     closed = run.archived or run.state in STOPPED_STATES
     return None if closed else bench.survey.own(run.run_id)[1]
+
+
+def _task_run(bench: Workbench, candidate: Candidate) -> RunDir | None:
+    """The task whose verified patch this branch holds."""
+    with contextlib.suppress(DeckError):
+        run_id = branches.run_behind(candidate.branch)
+        course = bench.survey.look(run_id).course if run_id else None
+        if course and (course.paused or branches.offers_merge(course)):
+            return bench.survey.own(course.run_id)[1]
+    return None
 
 
 def _start(

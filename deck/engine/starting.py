@@ -15,6 +15,7 @@ from deck.core.procedures.lint import errors_in_run
 from deck.core.procedures.model import MERGE_ACTION, Procedure
 from deck.core.text import listed
 from deck.engine.grounding import check_keyword
+from deck.engine.tasks.admitting import admit_snapshot
 from deck.engine.workbench import Workbench
 from deck.lock.rules import POLICY_PATH
 from deck.store.journal import RunDir
@@ -45,6 +46,8 @@ def first_event(bench: Workbench, catalog: Catalog, order: Order, run_id: str) -
     procedure = _allowed(catalog, order, policy)
     check_keyword(procedure, order.params, order.task)
     params = checked_params(bench, procedure, order.params)
+    if procedure.takes_receipts:
+        admit_snapshot(bench, params)
     modes = dict.fromkeys([order.mode, *filter(None, (s.mode for s in procedure.states.values()))])
     base = None
     with contextlib.suppress(DeckError):  # The branch may be one that the run will make.

@@ -9,6 +9,8 @@ When to use it:
 to a protected branch yourself. Only a reviewer can.
 - For a review, refactor, audit, release, triage, tour or a bounded packet of implementation: \
 call list_procedures, then start_run, and follow the procedure instead of inventing one.
+- To hand one failure to another agent, or to take one up: create_task_snapshot, \
+list_pending_tasks, get_task_status, submit_task_receipt.
 - Before work on an unfamiliar file or subject: list_runs shows what reviewers said last time.
 
 Every call on a run gives its status. Read summary, then act on waitingOn:

@@ -8,10 +8,10 @@ from typing import Annotated, Any, Generic, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 from pydantic.alias_generators import to_camel
-from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
-from pydantic_core import ErrorDetails, core_schema
+from pydantic_core import ErrorDetails
 
 from deck.core.diagnostics import DeckError, Diagnostic, unknown_name
+from deck.core.plain_schema import PlainSchema
 from deck.core.shapes import Json
 from deck.engine.engine import Engine
 
@@ -63,7 +63,7 @@ class Tool(Generic[A]):
     at_once: Callable[[Caller, A], Json | None] | None = None
 
     def schema(self) -> Json:
-        schema = self.arguments.model_json_schema(schema_generator=_PlainSchema)
+        schema = self.arguments.model_json_schema(schema_generator=PlainSchema)
         return {name: value for name, value in schema.items() if name != "title"}
 
     def read(self, given: Mapping[str, Any]) -> A:
@@ -85,18 +85,3 @@ class Tool(Generic[A]):
         reason = fault["msg"].removeprefix("Value error, ").replace("Input", "it", 1)
         message = f"This value cannot be used: {reason[0].lower()}{reason[1:]}."
         return Diagnostic("bad_value", path, message, about, actual=repr(fault["input"])[:200])
-
-
-class _PlainSchema(GenerateJsonSchema):
-    """No titles and no `anyOf` with null: they cost tokens, and some clients reject the second."""
-
-    def field_title_should_be_set(self, schema: object) -> bool:
-        return False
-
-    def nullable_schema(self, schema: core_schema.NullableSchema) -> JsonSchemaValue:
-        return self.generate_inner(schema["schema"])
-
-    def default_schema(self, schema: core_schema.WithDefaultSchema) -> JsonSchemaValue:
-        if schema.get("default") in (None, ""):
-            return self.generate_inner(schema["schema"])
-        return super().default_schema(schema)

@@ -189,6 +189,20 @@ def lock(descriptor: int, path: Path, seconds: float = _LOCK_SECONDS) -> None:
             time.sleep(0.005)
 
 
+@contextlib.contextmanager
+def holding(top: Path, *parts: str) -> Iterator[None]:
+    """Hold a lock file in a workspace. Raises DeckError."""
+    try:
+        held = files.open_regular(top, *parts, flags=os.O_RDWR | os.O_CREAT)
+    except OSError as cause:
+        raise files.explain(cause, top.joinpath(*parts), writing=True) from None
+    try:
+        lock(held, top.joinpath(*parts), seconds=60)
+        yield
+    finally:
+        os.close(held)
+
+
 def _line(event: Event) -> bytes:
     head = {"version": JOURNAL_VERSION, "at": to_iso(event.at or 0), "type": event.type}
     return json.dumps({**head, **event.fields}, separators=(",", ":")).encode() + b"\n"

@@ -8,6 +8,7 @@ from pathlib import Path
 from deck.core.diagnostics import DeckError
 from deck.core.junit import MAX_REPORT_BYTES
 from deck.core.policy import Command, Gate
+from deck.core.tasks.check import Check
 from deck.core.times import duration
 from deck.store import files
 from deck.verify import indexes
@@ -20,7 +21,7 @@ from deck.verify.process import STARTED, Exit, Log, execute
 from deck.verify.sandbox import Sandbox
 from deck.verify.scratch import copy_folder, remove_folder
 from deck.verify.toolchains import Toolchains, outside_path, own_environment
-from deck.verify.verdict import Verdict, judge
+from deck.verify.verdict import Verdict, as_expected, judge
 
 _NEVER_BEGAN = Verdict("blocked", "no_sandbox", "The command could not be started. See the log.")
 
@@ -64,9 +65,12 @@ class Bench:
             report = files.read(self._live, reports, "junit.xml", limit=MAX_REPORT_BYTES)
         except DeckError as refusal:
             report = refusal.diagnostic.message
+        verdict = judge(gate, ended.code, report, str(self._inside / "checkout"))
+        if isinstance(gate, Check):
+            verdict = as_expected(gate, verdict, log.data, whole=log.is_whole)
         if ended.code:
             self._explain_path(log)
-        return judge(gate, ended.code, report, str(self._inside / "checkout"))
+        return verdict
 
     def _set_up(self, setup: Command | None, tree: str, log: Log) -> Verdict | None:
         if setup is None:

@@ -42,6 +42,10 @@ class Log:
         self.write(fresh + line.encode(errors="backslashreplace") + b"\n")
 
     @property
+    def is_whole(self) -> bool:
+        return self._size == len(self._head) + len(self._tail)
+
+    @property
     def data(self) -> bytes:
         lost = self._size - len(self._head) - len(self._tail)
         cut = f"\ndeck: {lost:,} bytes of output are left out here.\n".encode() if lost else b""

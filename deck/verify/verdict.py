@@ -1,10 +1,11 @@
 """Decides what a gate's exit code and report amount to."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from deck.core.evidence import EvidenceStatus, FailureKind, TestOutcome
 from deck.core.junit import parse_report
 from deck.core.policy import Gate
+from deck.core.tasks.check import Check
 from deck.core.text import count
 from deck.core.times import duration
 
@@ -47,3 +48,14 @@ def judge(gate: Gate, code: int | None, report: bytes | str | None, checkout: st
         if "pass" not in outcomes:
             return failure("no_tests", "It exited with 0, but no test ran.")
     return Verdict("pass", exit_code=code, tests=tests)
+
+
+def as_expected(check: Check, verdict: Verdict, log: bytes, *, whole: bool) -> Verdict:
+    """A task's check has its own idea of a good exit code, and of good output."""
+    code = verdict.exit_code
+    if code is None or (verdict.status != "pass" and not check.exit_code):
+        return verdict
+    wrong_code = code != check.exit_code and f"It exited with {code}, not {check.exit_code}."
+    if reason := wrong_code or check.unmet_by(log, whole=whole):
+        return replace(verdict, status="fail", failure_kind="not_as_expected", reason=reason)
+    return replace(verdict, status="pass", failure_kind=None, reason=None)

@@ -63,12 +63,12 @@ def unchecked(result: Result, known: Mapping[str, str]) -> Iterator[Gap]:
         yield Gap("claim_unchecked", "hint", message, claim=listed(alone))
 
 
-def misreported(said: Sequence[str], change: Change) -> Iterator[Gap]:
+def misreported(said: Sequence[str], change: Change, by: str = "commit") -> Iterator[Gap]:
     said = [_path_in(each, change.whole) for each in said]
     unsaid, unreal = sorted(change.own - set(said)), sorted(set(said) - change.whole)
     faults = [
         *([f"it leaves out {listed(unsaid)}"] if unsaid else []),
-        *([f"no commit changes {listed(unreal)}"] if unreal else []),
+        *([f"no {by} changes {listed(unreal)}"] if unreal else []),
     ]
     if faults:
         yield Gap(

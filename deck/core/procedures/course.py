@@ -9,6 +9,8 @@ from deck.core.grounding.records import Grounding
 from deck.core.procedures.conditions import Facts, fill
 from deck.core.procedures.model import ALL, Persona, Procedure, State
 from deck.core.runs import Decision, WaitingOn
+from deck.core.tasks.check import CHECK
+from deck.core.tasks.records import Receipt, Snapshot
 
 ANSWER_NAMESPACE = "deck-answer"
 
@@ -88,6 +90,9 @@ class Course:
     result: Result | None = None
     faults: list[str] = field(default_factory=list)  # what was wrong with the latest result
     grounding: Grounding | None = None
+    snapshot: Snapshot | None = None
+    receipt: Receipt | None = None  # the latest
+    received_at: float | None = None
     round: Round | None = None
     retrying: bool = False
     results: dict[str, str] = field(default_factory=dict)  # of the latest round
@@ -149,7 +154,8 @@ class Course:
     def commands(self) -> dict[str, str]:
         """The caller's own commands, each under the gate name that it runs as."""
         sources = dict.fromkeys(filter(None, (s.commands for s in self.procedure.states.values())))
-        return {
+        check = {CHECK: self.snapshot.verification.cmd} if self.snapshot else {}
+        return check | {
             f"{name}:{number}": command
             for name in sources
             for number, command in enumerate(strings(self.params.get(name)), start=1)
@@ -157,7 +163,8 @@ class Course:
 
     @property
     def commands_here(self) -> tuple[str, ...]:
-        return tuple(name for name in self.commands if name.split(":")[0] == self.here.commands)
+        own = [name for name in self.commands if name.split(":")[0] == self.here.commands]
+        return (*own, CHECK) if self.here.verify_receipt else tuple(own)
 
     @property
     def failed_gates(self) -> list[str]:

@@ -17,6 +17,7 @@ from deck.core.procedures.conditions import holds
 from deck.core.procedures.course import Course, Definitions, Result, Round, Visit, strings
 from deck.core.procedures.model import Action, Route
 from deck.core.runs import Decision
+from deck.core.tasks.records import SNAPSHOT, Receipt, Snapshot, parsed
 
 _MAX_HOPS = 100  # through states that stop for nothing
 
@@ -38,6 +39,8 @@ def replay(
     course = Course(run_id, definitions, first.text("mode") or "", first.text("task"))
     course.base = first.text("base")
     course.params = {**_defaults(course), **first.mapping("params")}
+    if course.procedure.takes_receipts:
+        course.snapshot = parsed(Snapshot, course.params.get(SNAPSHOT))
     _count(course, first)
     _begin(course)
     for event in events[1:]:
@@ -176,6 +179,9 @@ def _act(course: Course, action: Action, event: Event, asked: object) -> None:
         commits = event.text("head"), event.text("root")
         course.result = Result(event.mapping("response"), *commits, scope)
         course.faults = strings(event.fields.get("faults"))
+    if action.check_receipt:
+        course.receipt = parsed(Receipt, event.fields.get("response"))
+        course.received_at, course.round, course.results, course.faults = event.at, None, {}, []
     if action.widens and course.phase == "human" and isinstance(asked, dict):
         more = [*strings(course.params.get(action.widens)), *strings(asked.get(action.widens))]
         # An empty scope sets no limit, so adding to it would narrow it.
@@ -207,9 +213,21 @@ def _gates_started(course: Course, event: Event, _: Witness) -> bool:
     head, tree = event.text("head") or "", event.text("tree") or ""
     if course.phase != "gates_due" or course.paused or not (head.isalnum() and tree.isalnum()):
         return False
-    commands = course.commands_here if event.fields.get("sandbox") else ()
+    verifying = course.here.verify_receipt
+    # A run goes on without commands that have no sandbox, but never without a receipt's check.
+    commands = course.commands_here if verifying or event.fields.get("sandbox") else ()
+    course.faults = strings(event.fields.get("faults")) if verifying else course.faults
     course.round = Round(head, tree, (*course.gates_here, *commands), event.mapping("outdated"))
     course.phase, course.results = "gates", {}
+    return True
+
+
+def _receipt_rejected(course: Course, event: Event, _: Witness) -> bool:
+    """There is no tree to run the check on. This only fails a state, so it needs no witness."""
+    if course.phase != "gates_due" or course.paused or not course.here.verify_receipt:
+        return False
+    course.round, course.results, course.faults = None, {}, strings(event.fields.get("faults"))
+    _follow(course, course.here.on_fail)
     return True
 
 
@@ -224,10 +242,11 @@ def _gates_settled(course: Course, event: Event, witness: Witness) -> bool:
         if status == "skipped" and (gate, tree) not in course.skipped:
             return False
     course.results = results
-    if not course.failed_gates:
+    here = course.here
+    if not (course.failed_gates or (here.verify_receipt and course.faults)):
         _past_gates(course)
-    elif course.here.on_fail:
-        _follow(course, course.here.on_fail)
+    elif here.on_fail or here.verify_receipt:
+        _follow(course, here.on_fail)
     else:
         course.phase = "gates_failed"
     return True
@@ -261,6 +280,7 @@ _MOVES = {
     "decided": _decided,
     "answered": _answered,
     "gates_started": _gates_started,
+    "receipt_rejected": _receipt_rejected,
     "gates_settled": _gates_settled,
     "merge_requested": _merge_requested,
     "landed": _landed,

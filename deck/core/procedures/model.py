@@ -113,6 +113,9 @@ class Action(Prompt, _Leads):
     check_result: bool = Field(
         default=False, description="Hold `changed` and `verified` against the real change."
     )
+    check_receipt: bool = Field(
+        default=False, description="The response is a TaskReceipt for the `snapshot` parameter."
+    )
     widens: Name | None = Field(
         default=None, description="In a human step: add what was asked for to this parameter."
     )
@@ -134,6 +137,9 @@ class State(_Short):
     gates: Gates = Field(default=(), description="Run first. `all` means all of the policy's.")
     commands: Name | None = Field(
         default=None, description="A parameter whose commands run with the gates, in the sandbox."
+    )
+    verify_receipt: bool = Field(
+        default=False, description="Apply the receipt's patch, and run the snapshot's command."
     )
     on_fail: Routes = Field(default=(), description="In place of the retry, skip, abort decision.")
     human: Text | None = Field(default=None, description="A question that a reviewer must answer.")
@@ -168,6 +174,10 @@ class Procedure(Authored):
     @property
     def start(self) -> str:
         return self.initial or next(iter(self.states))
+
+    @property
+    def takes_receipts(self) -> bool:
+        return any(a.check_receipt for s in self.states.values() for a in s.actions.values())
 
 
 class Persona(Authored):

@@ -8,6 +8,7 @@ from deck.core.procedures.conditions import holds
 from deck.core.procedures.course import Course
 from deck.core.procedures.model import Action, Schema
 from deck.core.runs import Option
+from deck.core.tasks.records import receipt_schema
 from deck.core.text import listed
 
 PROVIDE_PARAMS, RETRY, SKIP, ABORT = "provide_params", "retry", "skip", "abort"
@@ -87,13 +88,14 @@ def _actions(course: Course) -> tuple[Option, ...]:
 
 def _option(course: Course, name: str, action: Action) -> Option:
     planned = schema_for(action.plan, course.grounding) if action.plan else None
+    schema = receipt_schema() if action.check_receipt else action.response_schema
     return Option(
         action=name,
         description=course.worded(action.description),
         requires_llm_decision=bool(action.prompt) and course.phase != "human",
         risk_level=action.risk,
         prompt=action.prompt and course.worded(action.prompt),
-        response_schema=_both(planned, action.response_schema),
+        response_schema=_both(planned, schema),
         objective=action.objective and course.worded(action.objective),
         constraints=tuple(map(course.worded, action.constraints)),
         envelope=action.envelope,

@@ -3,10 +3,11 @@
 from typing import Any
 
 from deck.mcp.tool import Tool
-from deck.mcp.tools import library, merges, runs
+from deck.mcp.tools import library, merges, runs, tasks
 
 TOOLS: tuple[Tool[Any], ...] = (
     *runs.TOOLS,
     *merges.TOOLS,
+    *tasks.TOOLS,
     *library.TOOLS,
 )

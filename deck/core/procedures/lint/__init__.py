@@ -5,7 +5,7 @@ from itertools import islice
 
 from deck.core.diagnostics import Diagnostic
 from deck.core.procedures.catalog import Catalog, Defined
-from deck.core.procedures.lint import flow, gates, grounding, personas, states, texts
+from deck.core.procedures.lint import flow, gates, grounding, personas, receipts, states, texts
 from deck.core.procedures.lint.facts import Known
 from deck.core.procedures.lint.reading import Reading, read_broken, read_defined
 from deck.core.procedures.model import Persona, Procedure
@@ -72,6 +72,7 @@ def _faults(
         known = Known.of([model], catalog, sheet)
         yield from states.faults(model, catalog, sheet)
         yield from grounding.faults(model, sheet)
+        yield from receipts.faults(model, sheet)
         yield from texts.faults(model, known, sheet)
         yield from flow.faults(model, catalog, sheet)
     elif isinstance(model, Persona):

@@ -8,6 +8,7 @@ from deck.core.diagnostics import Diagnostic, closest
 from deck.core.procedures.lint.sheet import Sheet
 from deck.core.procedures.lint.texts import facts_used
 from deck.core.procedures.model import ALL, Persona, Procedure
+from deck.core.tasks.check import CHECK
 from deck.lock.rules import POLICY_PATH
 
 
@@ -30,6 +31,7 @@ def _named(model: Procedure | Persona) -> Iterator[tuple[Place, str]]:
     for name, state in model.states.items():
         yield from ((("states", name, "gates", at), gate) for at, gate in enumerate(state.gates))
     commands = {state.commands for state in model.states.values()}
+    commands.add(CHECK.partition(":")[0] if model.takes_receipts else None)
     for place, path in facts_used(model):
         root, _, gate = path.partition(".")
         if root == "gates" and gate and gate.partition(":")[0] not in commands:

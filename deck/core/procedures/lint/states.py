@@ -61,7 +61,7 @@ def _clashes(name: str, state: State, sheet: Sheet) -> Iterator[Diagnostic]:
     if "gates" in state.model_fields_set and not state.gates and not lost_gates:
         message = f"{name} names no gate, so none runs there."
         yield sheet.doubt("no_effect", (*place, "gates"), message, "Name some, or write `all`.")
-    gated = state.gates or state.commands or state.end == "completed"
+    gated = state.gates or state.commands or state.verify_receipt or state.end == "completed"
     if state.on_fail and not gated and not lost_gates:
         message = f"{name} has no gates, so onFail is never used."
         yield sheet.doubt("no_effect", (*place, "onFail"), message, "Add gates, or remove it.")
