@@ -97,6 +97,10 @@ class Reviewer:
         prompts = {"ask": lambda _: None, "step": lambda _: None, "cancel": threading.Event()}
         self.desk.answer(self.key_of(agent), pending.mark, action, response, **prompts)
 
+    def acknowledges(self, agent, code):
+        [gap] = [each for each in self.reads(agent).gaps if each.code == code]
+        self.desk.acknowledge_gap(self.key_of(agent), gap)
+
     def merges(self, agent):
         offer = self.desk.offer(self.key_of(agent), self.reads(agent).merge.candidate)
         outcome = self.desk.land(offer, "merge", ask=lambda _: None, step=lambda _: None)

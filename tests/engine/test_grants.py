@@ -74,7 +74,8 @@ def test_notes_rewritten_after_their_approval_lose_it(world):
     agent.journal.write_text(agent.journal.read_text().replace("Faster.", "Slower."))
 
     assert states_seen(agent) == {"sign_off"}
-    assert [gap["code"] for gap in world.show(agent.run_id)["gaps"]] == ["journal_rewritten"]
+    codes = [gap["code"] for gap in world.show(agent.run_id)["gaps"]]
+    assert codes == ["approval_invented", "journal_rewritten"]
 
 
 def test_a_human_step_deleted_from_the_working_tree_or_the_journal_still_holds(world):

@@ -132,6 +132,7 @@ def test_a_run_keeps_the_definitions_that_it_started_with(world):
     del shorter["states"]["sign_off"]
     change = Agent(world)
     change.run_id = world.request("shorter", files=defining(shorter))
+    Reviewer(world).acknowledges(change, "rules_changed")
     Reviewer(world).merges(change)
 
     assert agent.decides("write", {"notes": "x"})["state"] == "sign_off"

@@ -35,7 +35,8 @@ def test_a_started_verifier_shows_progress_and_leaves_signed_evidence(rig):
     wait(rig.run_dir, trees)
 
     found = read_findings(rig.run_dir, trees)
-    assert [a.evidence.status for a in found.attempts] == ["pass", "fail", "pass", "pass"]
+    # The gate that failed on the change needs no run on the base.
+    assert [a.evidence.status for a in found.attempts] == ["pass", "fail", "pass"]
     assert {attempt.signer for attempt in found.attempts} == {own_key()}
     assert log_of(found.attempts[0]) == "$ echo fine\nfine\n"
     assert found.progress == ()
