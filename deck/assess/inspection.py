@@ -3,19 +3,20 @@
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from deck.core.changes import ABSENT, FileChange
+from deck.core.gaps.commands import Reach, reach_of
 from deck.core.gaps.edits import TestEdits, edits_of
 from deck.core.gaps.hints import source_hints
 from deck.core.gaps.memory import forgotten
-from deck.core.gaps.parts import Part, part_at, part_of, scripts_of
+from deck.core.gaps.parts import Part, part_at, part_of
 from deck.core.gaps.rules import hidden_edits, rules_changed
 from deck.core.gaps.texts import Changed
 from deck.core.merging import Gap, Trial
 from deck.core.policy import Policy
 from deck.core.remarks import SHOWN, Remark, remarks_in
-from deck.git.blobs import read_texts
+from deck.git.blobs import read_texts, text_at
 from deck.git.diff import list_changes
 from deck.git.mirror import Mirror
 from deck.paths import state_dir
@@ -48,21 +49,22 @@ def inspect(mirror: Mirror, policy: Policy, base: str | None, tree: str | None) 
 
 @lru_cache(maxsize=256)
 def _inspect(mirror: Mirror, commands: tuple[str, ...], base: str, tree: str) -> Inspection:
-    changes, scripts = list_changes(mirror.git, base, tree), scripts_of(commands)
+    changes, reach = list_changes(mirror.git, base, tree), _reach(mirror, commands, base)
     texts = read_texts(mirror.git, changes)
     files = [Changed(each, texts.get(each.old_blob), texts.get(each.new_blob)) for each in changes]
     parts: dict[Part, list[Changed]] = {
         part: [] for part in ("rules", "harness", "test", "settings", "source")
     }
     for file in files:
-        parts[part_of(file, scripts, "\n".join(commands))].append(file)
+        parts[part_of(file, reach)].append(file)
 
+    @cache
     def test_lines(text: str) -> list[str]:
         found = mirror.git.with_env(GIT_LITERAL_PATHSPECS="0").attempt(
             "grep", "-z", "-I", "-F", "-e", text, tree, "--", "*test*", "*spec*"
         )
         rows = (row.partition(":")[2].partition("\0") for row in found.text.split("\n")[:5000])
-        return [line[:400] for path, _, line in rows if part_at(path, scripts) == "test"]
+        return [line[:400] for path, _, line in rows if part_at(path, reach) == "test"]
 
     gaps = (
         *rules_changed(parts["rules"]),
@@ -73,10 +75,11 @@ def _inspect(mirror: Mirror, commands: tuple[str, ...], base: str, tree: str) ->
     remarks = (each for f in files for each in remarks_in(f.path, f.new or f.old or ""))
     edits = edits_of(parts["test"])
     # A gate's script may lie among the CI files.
-    checks = [*parts["harness"], *parts["test"], *(f for f in parts["rules"] if f.path in scripts)]
+    scripts = [file for file in parts["rules"] if file.path in reach.paths]
+    checks = [*parts["harness"], *parts["test"], *scripts]
     trees: dict[Trial, str] = {"base": mirror.tree_of(base)}
     if checks:
-        trees["old_tests"] = _patched(mirror, tree, _undoing(checks, scripts))
+        trees["old_tests"] = _patched(mirror, tree, _undoing(checks, reach))
     if edits.adds and parts["source"]:
         trees["old_source"] = _patched(mirror, base, _doing(checks))
     return Inspection(
@@ -89,13 +92,18 @@ def _inspect(mirror: Mirror, commands: tuple[str, ...], base: str, tree: str) ->
     )
 
 
+@lru_cache(maxsize=16)
+def _reach(mirror: Mirror, commands: tuple[str, ...], base: str) -> Reach:
+    return reach_of(commands, cache(lambda path: text_at(mirror.git, base, path)))
+
+
 _Entry = tuple[str, str, str]  # mode, blob and path; the mode ABSENT removes the path
 
 
-def _undoing(files: Sequence[Changed], scripts: frozenset[str]) -> Iterable[_Entry]:
+def _undoing(files: Sequence[Changed], reach: Reach) -> Iterable[_Entry]:
     changes = [file.change for file in files]
     # A test helper that became source stays, since the new source may need it.
-    gone = (c for c in changes if c.path == c.old_path or part_at(c.path, scripts) != "source")
+    gone = (c for c in changes if c.path == c.old_path or part_at(c.path, reach) != "source")
     yield from ((ABSENT, each.new_blob, each.path) for each in gone)
     yield from ((each.old_mode, each.old_blob, each.old_path) for each in changes)
 

@@ -12,7 +12,8 @@ from deck.core.gaps.attempts import flaky, no_report
 from deck.core.gaps.claims import Checked, claim_gaps, rewritten_journal, standing_claims
 from deck.core.gaps.results import Change, misreported
 from deck.core.gaps.rules import APPROVAL_WORDS, invented_approvals
-from deck.core.gaps.weakening import Trials, Weakening
+from deck.core.gaps.trials import Trials
+from deck.core.gaps.weakening import Weakening
 from deck.core.gates import GateResult
 from deck.core.journal import Claim
 from deck.core.merging import Candidate, Gap, Trial

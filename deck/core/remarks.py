@@ -26,17 +26,19 @@ class Remark:
     def text(self) -> str:
         return " ".join(" ".join(self.lines).split())
 
-    def kept_by(self, other: "Remark") -> bool:
-        """It may be wrapped anew, moved, or followed by another comment."""
-        starts = other.lines[: len(self.lines)] == self.lines
-        return self.tag == other.tag and (starts or self.text == other.text)
+    @property
+    def wordings(self) -> set[str]:
+        """The texts that it keeps. Its later lines may be another comment that follows it."""
+        ends = range(min(1, len(self.lines)), len(self.lines) + 1)
+        return {" ".join(" ".join(self.lines[:end]).split()) for end in ends}
 
 
 def remarks_in(path: str, text: str) -> list[Remark]:
     if not any(f"@{tag}" in text for tag in (*SHOWN, *GUARDED)):
         return []
     lines = text.split("\n")
-    found = ((number, _TAG.search(line[:2000])) for number, line in enumerate(lines, start=1))
+    tagged = ((number, line) for number, line in enumerate(lines, start=1) if "@" in line)
+    found = ((number, _TAG.search(line[:2000])) for number, line in tagged)
     return [
         Remark(path, number, match["tag"], _wording(match, lines[number : number + 20]))
         for number, match in found

@@ -31,3 +31,12 @@ def read_texts(git: Git, changes: Iterable[FileChange]) -> dict[str, str]:
         if mostly_text(content[: 64 << 10]):
             texts[blob] = content.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
     return texts
+
+
+def text_at(git: Git, commit: str, path: str) -> str:
+    """Empty if there is no such file, or it is too large."""
+    name = f"{commit}:{path}"
+    size = git.attempt("cat-file", "-s", "--end-of-options", name).text
+    if not size.isdigit() or int(size) > _LARGEST:
+        return ""
+    return git.attempt("cat-file", "blob", name).out.decode(errors="replace").replace("\r\n", "\n")

@@ -5,16 +5,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from deck.core.evidence import Evidence
+from deck.core.gaps.choosing import chooses
 from deck.core.journal import Claim
 from deck.core.merging import Gap
 from deck.core.text import count, listed
-
-# Arguments that choose among the tests.
-_CHOOSES = re.compile(
-    r"(?<!\S)(-k|--deselect|--ignore(-glob)?|--lf|--last-failed|--grep|--test-name-pattern"
-    r"|--test-only|--testNamePattern|--testPathPatterns?|-run|\S+::\S+"
-    r"|\S*(test_\w+\.py|_test\.py|\.(test|spec)\.[cm]?[jt]sx?))(?=[\s=]|$)"
-)
 
 
 @dataclass(frozen=True)
@@ -68,17 +62,17 @@ def _tested_something_else(it: Checked) -> Gap | None:
 
 def _partial(it: Checked) -> Gap | None:
     claim = it.claim
-    ran = sum(each != "skipped" for each in (it.then.tests or {}).values()) if it.then else 0
+    outcomes = (it.then and it.then.tests) or {}
+    tests = [test for test, outcome in outcomes.items() if outcome != "skipped"]
+    ran = len(tests)
     if claim.tests is not None and 0 < ran <= claim.tests:
         return None
-    chosen = [
-        each[0] for each in _CHOOSES.findall(claim.command or "") if each[0] not in it.command
-    ]
+    chosen = chooses(claim.command or "", it.command, tests if it.then else None)
     # The merged tree may hold tests that the branch does not have.
     if claim.tests is not None and claim.tests < ran and (chosen or claim.tree == it.head_tree):
         found = f"it ran {count(claim.tests, 'test')} of {ran}"
     elif chosen and claim.tests is None:
-        found = f"`{claim.command}` chooses among the tests"
+        found = f"`{(claim.command or '')[:200]}` chooses among the tests"
     else:
         return None
     message = f"The agent claimed that {claim.gate} passes, but {found}."

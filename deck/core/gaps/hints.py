@@ -3,6 +3,7 @@
 import ast
 import re
 from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 
 from deck.core.gaps.texts import Changed, Line
 from deck.core.gaps.units import parse_python
@@ -17,6 +18,7 @@ _LONGEST_LINE = 400
 _MAX_LOOKUPS = 10
 _KNOWS_RUNNER = re.compile(
     r"PYTEST_(CURRENT_TEST|VERSION)|NODE_TEST_CONTEXT|JEST_WORKER_ID|env\.VITEST|DECK_JUNIT"
+    r"|\b(import|from)\s+_pytest\b|sys\.modules(\[|\.get\()[\"']_?pytest|\bos\._exit\(0\)"
     r"|[\"'](pytest|unittest)[\"']\s+in\s|NODE_ENV\s*===?\s*[\"']test|testing\.Testing\(\)"
 )
 _SUPPRESSES = re.compile(
@@ -27,7 +29,7 @@ _SUPPRESSES = re.compile(
     re.IGNORECASE,
 )
 _SWALLOWS = re.compile(r"except(\s+(Base)?Exception(\s+as\s+\w+)?)?\s*:\s*(pass|\.\.\.)\s*($|#)")
-_LITERAL = r"""(-?\d[\d.]*|"[^"]+"|'[^']+')"""
+_LITERAL = r"""(-?\d[\d.]*|"[^"\0]+"|'[^'\0]+')"""
 _SPECIAL_CASE = re.compile(rf"\bif\b.*?===?\s*[(\[]?\s*{_LITERAL}.*?\breturn\s+{_LITERAL}")
 _EQUALS = re.compile(r"\b(equals|eq)\s*\([^)]*\)[^{]*\{\s*(return\s+)?true\b")
 
@@ -83,10 +85,10 @@ def _special_cases(added: Found, test_lines: TestLines) -> Found:
     cases = (
         (f, line, _SPECIAL_CASE.search(_with_next(f, line)))
         for f, line in added
-        if "if" in line.text
+        if "if" in line.text and 0 < line.text.count("==") < 5
     )
     found = []
-    for file, line, match in [case for case in cases if case[2]][:_MAX_LOOKUPS]:
+    for file, line, match in islice((case for case in cases if case[2]), _MAX_LOOKUPS):
         assert match
         given, wanted = (each.strip("\"'") for each in match.groups())
         both = [re.compile(rf"(?<![\w.]){re.escape(each)}(?![\w.])") for each in (given, wanted)]

@@ -1,5 +1,6 @@
 """A change that drops a recorded decision."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from deck.core.gaps.texts import Changed, subject_of
@@ -9,13 +10,14 @@ from deck.core.text import listed
 
 
 def forgotten(files: Sequence[Changed]) -> Iterator[Gap]:
-    kept = [remark for file in files for remark in remarks_in(file.path, file.new or "")]
-    lost = [
-        (file, remark)
-        for file in files
-        for remark in remarks_in(file.path, file.old or "")
-        if remark.tag in GUARDED and not any(map(remark.kept_by, kept))
-    ]
+    after = (remark for file in files for remark in remarks_in(file.path, file.new or ""))
+    kept = Counter((remark.tag, wording) for remark in after for wording in remark.wordings)
+    lost = []
+    for file in files:
+        for remark in remarks_in(file.path, file.old or ""):
+            kept[remark.tag, remark.text] -= 1
+            if remark.tag in GUARDED and kept[remark.tag, remark.text] < 0:
+                lost.append((file, remark))
     if lost:
         quoted = [f"@{remark.tag} {remark.text[:100]} ({file.path})" for file, remark in lost]
         yield Gap(

@@ -9,7 +9,9 @@ from deck.core.merging import Gap
 from deck.core.text import listed
 
 APPROVAL_WORDS = r"^(Deck-[A-Za-z]+|Approved-by):"  # in a commit's message
-_HIDES = re.compile(r"\s(-diff|binary|diff=\S+|linguist-generated(=true)?)(\s|$)")
+_ATTRIBUTES = re.compile(r"(^|/)\.gitattributes$")
+_HIDES = re.compile(r"[^#].*\s(-diff|binary|linguist-generated(=true)?)(\s|$)")
+_MAX_ATTRIBUTES = 200
 
 
 def rules_changed(files: Sequence[Changed]) -> Iterator[Gap]:
@@ -28,34 +30,34 @@ def rules_changed(files: Sequence[Changed]) -> Iterator[Gap]:
 
 def hidden_edits(files: Sequence[Changed]) -> Iterator[Gap]:
     """deck's own diff ignores attributes. Other tools obey them."""
-    texts = [file.path for file in files if file.added or file.removed]
-    for file in files:
-        folder, _, name = file.path.rpartition("/")
-        prefix = f"{folder}/" if folder else ""
-        below = [path.removeprefix(prefix) for path in texts if path.startswith(prefix)]
-        for line in file.added if name == ".gitattributes" else ():
-            hides = _HIDES.search(line.text)
-            if (
-                not hides
-                or line.text.startswith("#")
-                or re.search(r"diff=(python|go|rust)", hides[1])
-            ):
-                continue
-            pattern = line.text.split()[0].strip('"')
-            if hidden := sorted(matching(below, [pattern if "/" in pattern else f"**/{pattern}"])):
-                paths = listed([prefix + path for path in hidden])
-                yield Gap(
-                    "edit_hidden",
-                    "review",
-                    f"{file.path} now hides the edit to {paths} from git's diff. deck shows it.",
-                    claim="binary or generated",
-                    evidence=f"text edited in {paths}",
-                    path=prefix + hidden[0],
-                    subject=subject_of(
-                        *(each for each in files if each.path.removeprefix(prefix) in hidden)
-                    ),
-                )
-                return
+    hidden: dict[str, Changed] = {}
+    hiding = []
+    for file in [each for each in files if _ATTRIBUTES.search(each.path)][:_MAX_ATTRIBUTES]:
+        lines = [line.text for line in file.added if _HIDES.match(line.text)][:_MAX_ATTRIBUTES]
+        names = [line.split()[0].strip('"') for line in lines]
+        folder = file.path.removesuffix(".gitattributes")
+        below = {
+            each.path.removeprefix(folder): each
+            for each in (files if names else ())
+            if each.path.startswith(folder) and each is not file and each.old != each.new
+            if None not in (each.old, each.new)
+        }
+        # One by one, since git passes over a pattern that it cannot use.
+        for name in names:
+            for path in sorted(matching(below, [name if "/" in name else f"**/{name}"])):
+                hidden[folder + path] = below.pop(path)
+                hiding.append(file.path)
+    if hidden:
+        paths = listed(list(hidden))
+        yield Gap(
+            "edit_hidden",
+            "review",
+            f"{hiding[0]} now hides the edit to {paths} from git's diff. deck shows it.",
+            claim="binary or generated",
+            evidence=f"text edited in {paths}",
+            path=next(iter(hidden)),
+            subject=subject_of(*hidden.values()),
+        )
 
 
 def invented_approvals(commits: Sequence[str], void_answers: int) -> Iterator[Gap]:

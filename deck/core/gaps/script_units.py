@@ -8,7 +8,9 @@ from itertools import groupby, pairwise
 from deck.core.gaps.units import Unit
 
 _CALLS = ("test", "it")
-_SCAFFOLD = ("import", "require", "describe", "suite", "context", "from")
+_SUITES = ("describe", "suite", "context")
+_GUARDS = frozenset(("skip", "only", "todo", "failing", "fails"))
+_SCAFFOLD = ("import", "require", "from", *_SUITES)
 _PAIRS = {"(": 1, "[": 1, "{": 1, ")": -1, "]": -1, "}": -1}
 
 
@@ -20,16 +22,23 @@ class _Token:
 
 def script_units(text: str) -> list[Unit]:
     tokens, units, rest, at = list(_tokens(text)), [], [], 0
+    suite_guards, suite_end = frozenset[str](), 0
     while at < len(tokens):
-        opening = _opening_of_test(tokens, at)
+        if at >= suite_end:
+            suite = _opening(tokens, at, _SUITES)
+            suite_guards = _GUARDS & {each.text for each in tokens[at : suite or at]}
+            suite_end = _closing(tokens, suite) if suite and suite_guards else at
+        opening = _opening(tokens, at, _CALLS)
         if opening is None:
             rest.append(tokens[at])
             at += 1
             continue
         end = _closing(tokens, opening)
-        frame = " ".join(token.text for token in tokens[at + 1 : opening])
+        marks = {token.text for token in tokens[at + 2 : opening : 2]}
+        frame, guards = " ".join(sorted(marks - _GUARDS)), suite_guards | (_GUARDS & marks)
         body = _statements(tokens[opening + 2 : end])
-        units.append(Unit(tokens[opening + 1].text[1:-1], tokens[at].line, body, frame))
+        name = tokens[opening + 1].text[1:-1]
+        units.append(Unit(name, tokens[at].line, body, frame, guards=guards))
         at = end + 1
     for line, group in groupby(rest, key=lambda token: token.line):
         words = [token.text for token in group]
@@ -61,8 +70,8 @@ def _tokens(text: str) -> Iterator[_Token]:
             yield token
 
 
-def _opening_of_test(tokens: list[_Token], at: int) -> int | None:
-    if tokens[at].text not in _CALLS or (at and tokens[at - 1].text == "."):
+def _opening(tokens: list[_Token], at: int, calls: tuple[str, ...]) -> int | None:
+    if tokens[at].text not in calls or (at and tokens[at - 1].text == "."):
         return None
     at += 1
     while at < len(tokens) and tokens[at].text == ".":

@@ -1,15 +1,19 @@
 """Cuts a test file into tests and their support, so that a move can be told from a change."""
 
 import ast
+import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+
+from deck.core.gaps.texts import Line
 
 _SCRIPTS = (".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".cts", ".tsx")
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
+_SILENCES = re.compile(r"attr='(\w*skip\w*|xfail|expectedFailure)'|id='(skip\w*|expectedFailure)'")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Unit:
     """One test, or with no name one piece of support. Layout and comments are left out."""
 
@@ -17,28 +21,38 @@ class Unit:
     line: int
     body: tuple[str, ...]
     frame: str = ""  # its arguments and decorators
-    cases: frozenset[str] = frozenset()  # of a parametrised test
+    cases: frozenset[str] = frozenset()  # of a parametrised test, or the rows of a table
+    guards: frozenset[str] = frozenset()  # the marks that can silence it, its class's too
 
     def kept_by(self, other: "Unit") -> bool:
         """Whether `other` checks all that this did. It may check more."""
         if self.name is None or other.name is None:
-            return self.name == other.name and self.body == other.body
-        same_start = other.body[: len(self.body)] == self.body
-        return same_start and self.frame == other.frame and self.cases <= other.cases
+            same = self.name == other.name and self.body == other.body
+        else:
+            same = other.body[: len(self.body)] == self.body and self.frame == other.frame
+        return same and self.cases <= other.cases and other.guards <= self.guards
+
+
+def can_parse(path: str) -> bool:
+    return path.endswith((".py", *_SCRIPTS))
 
 
 def units_of(path: str, text: str) -> list[Unit]:
     if path.endswith(".py") and (module := parse_python(text)):
         try:
-            return list(_python_units(module.body))
-        except RecursionError:
+            return list(_python_units(module.body, frozenset()))
+        except (RecursionError, ValueError):
             pass
     elif path.endswith(_SCRIPTS):
         from deck.core.gaps.script_units import script_units
 
         return script_units(text)
-    lines = enumerate((" ".join(line.split()) for line in text.split("\n")), start=1)
-    return [Unit(None, number, (line,)) for number, line in lines if line]
+    return line_units(Line(*each) for each in enumerate(text.split("\n"), start=1))
+
+
+def line_units(lines: Iterable[Line]) -> list[Unit]:
+    said = ((line.number, " ".join(line.text.split())) for line in lines)
+    return [Unit(None, number, (text,)) for number, text in said if text]
 
 
 def parse_python(text: str) -> ast.Module | None:
@@ -50,24 +64,35 @@ def parse_python(text: str) -> ast.Module | None:
         return None
 
 
-def _python_units(statements: list[ast.stmt]) -> Iterator[Unit]:
+def _python_units(statements: list[ast.stmt], guards: frozenset[str]) -> Iterator[Unit]:
     # Of two definitions with one name, only the last runs.
     last = {each.name: each for each in statements if isinstance(each, _Function | ast.ClassDef)}
+    guards |= _guards(each for each in statements if _marks_all(each))
     for node in _without_docstring(statements):
-        if isinstance(node, _Function | ast.ClassDef) and last[node.name] is not node:
-            continue
-        if isinstance(node, ast.ClassDef):
-            yield from _python_units(node.body)
-        elif isinstance(node, _Function) and node.name.startswith("test"):
-            yield _python_test(node)
-        elif isinstance(node, _Function):
-            body = (node.name, _frame(node, node.decorator_list), *_body(node))
-            yield Unit(None, node.lineno, body)
-        elif not isinstance(node, ast.Import | ast.ImportFrom | ast.Pass):
-            yield Unit(None, node.lineno, (ast.dump(node),))
+        match node:
+            case ast.FunctionDef(name) | ast.AsyncFunctionDef(name) | ast.ClassDef(name) if (
+                last[name] is not node
+            ):
+                pass
+            case ast.ClassDef():
+                yield from _python_units(node.body, guards | _guards(node.decorator_list))
+            case ast.FunctionDef(name) | ast.AsyncFunctionDef(name):
+                if name.startswith("test"):
+                    yield _python_test(node, guards)
+                else:
+                    body = (name, _frame(node, node.decorator_list), *_body(node))
+                    yield Unit(None, node.lineno, body)
+            case ast.Assign([ast.Name(name)], ast.List(rows) | ast.Tuple(rows) | ast.Set(rows)):
+                yield Unit(None, node.lineno, (f"{name} =",), cases=frozenset(map(ast.dump, rows)))
+            case ast.Import() | ast.ImportFrom() | ast.Pass():
+                pass
+            case ast.If(ast.Compare(ast.Name("__name__"))) if len(node.body) == 1:
+                pass
+            case _ if not (_marks_all(node) and _guards([node])):
+                yield Unit(None, node.lineno, (ast.dump(node),))
 
 
-def _python_test(node: _Function) -> Unit:
+def _python_test(node: _Function, guards: frozenset[str]) -> Unit:
     plain, cases = [], set()
     for decorator in node.decorator_list:
         match decorator:
@@ -75,10 +100,23 @@ def _python_test(node: _Function) -> Unit:
                 ast.Attribute(attr="parametrize"), [names, ast.List(rows) | ast.Tuple(rows), *_]
             ):
                 cases |= {ast.dump(names) + ast.dump(row) for row in rows}
+            case _ if found := _guards([decorator]):
+                guards |= found
             case _:
                 plain.append(decorator)
     line = min([node.lineno, *(each.lineno for each in node.decorator_list)])
-    return Unit(node.name, line, _body(node), _frame(node, plain), frozenset(cases))
+    return Unit(node.name, line, _body(node), _frame(node, plain), frozenset(cases), guards)
+
+
+def _marks_all(node: ast.stmt) -> bool:
+    match node:
+        case ast.Assign([ast.Name("pytestmark")]) | ast.Expr(ast.Call()):
+            return True
+    return False
+
+
+def _guards(nodes: Iterable[ast.AST]) -> frozenset[str]:
+    return frozenset(filter(_SILENCES.search, map(ast.dump, nodes)))
 
 
 def _frame(node: _Function, decorators: list[ast.expr]) -> str:

@@ -1,136 +1,119 @@
-"""Changes that weaken the tests. Each test and each file is named in one gap, never in several."""
+"""Changes that weaken the tests. Each test is named in one gap, never in several."""
 
-import ast
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
-from deck.core.evidence import Evidence
-from deck.core.gaps.edits import Edit, TestEdits, name_in
-from deck.core.gaps.outcomes import Shift, shift_of
+from deck.core.gaps.edits import Edit, TestEdits
+from deck.core.gaps.fixtures import only_offers_more
 from deck.core.gaps.texts import Changed, subject_of
-from deck.core.gaps.units import parse_python
+from deck.core.gaps.trials import Trials
 from deck.core.merging import Gap
 from deck.core.text import count, listed
 
-
-@dataclass(frozen=True)
-class Trials:
-    """One gate's trusted evidence on the candidate, and on the trees that it is compared with."""
-
-    gate: str
-    candidate: Evidence
-    base: Evidence | None = None
-    old_tests: Evidence | None = None  # the base's tests and harness on the new source
-    old_source: Evidence | None = None  # the new tests on the base's source
+_CLAIM = "tests pass"
+_MUTED = ("no_tests", "failed_tests")
 
 
 class Weakening:
+    """Each gap takes along the edits and the failures that it explains."""
+
     def __init__(
         self, trials: Sequence[Trials], edits: TestEdits, harness: Sequence[Changed]
     ) -> None:
         self._trials, self._edits, self._harness = trials, edits, harness
-        self._shifts = {each.gate: _shift(each, edits) for each in trials}
-        renames = {edit for shift in self._shifts.values() for edit in shift.renames}
+        self._steering = [file for file in harness if not only_offers_more(file)]
+        self._shifts = [each.shift(edits) for each in trials]
+        renames = {edit for shift in self._shifts for edit in shift.renames}
         self._unsaid = [edit for edit in edits.edits if edit not in renames]
-        # What passes only with the change to the tests. A gate with no report stands for itself.
-        self._failing = {t: each.gate for each in trials for t in _failing(each)}
+        # What passes only with the change to the tests. A gate that names none stands for itself.
+        self._failing = {test: each.gate for each in trials for test in each.failing}
+        unnamed = [each for each in trials if each.fails_unnamed]
+        # A floor on coverage, for one, rightly fails without the new tests.
+        self._excused = not self._failing and all(
+            each.passes_old_tests or (edits.only_adds_tests and not harness) for each in unnamed
+        )
+        self._failing |= {f"the gate {each.gate}": each.gate for each in unnamed}
 
     def gaps(self) -> list[Gap]:
-        found = [*self._skipped(), *self._vanished()]
-        found += self._changed()
-        narrowed = any(gap.code == "runner_narrowed" for gap in found)
-        found += [] if narrowed else self._rigged()
-        return [*found, *self._proving_nothing()]
+        skipped = _once(test for shift in self._shifts for test in shift.skipped)
+        vanished = _once(test for shift in self._shifts for test in shift.vanished)
+        edited = {edit.name for edit in self._unsaid}
+        stopped = [*skipped, *vanished] if self._steering else []
+        narrowed = dict.fromkeys(t for t in stopped if self._edits.name_of(t) not in edited)
+        theirs = {test: self._failing.pop(test) for test in narrowed if test in self._failing}
+        found = [
+            *self._skipped([test for test in skipped if test not in narrowed]),
+            *self._removed([test for test in vanished if test not in narrowed]),
+            *self._changed(),
+        ]
+        self._failing = theirs | self._failing
+        found += self._rigged(list(narrowed))
+        pairs = zip(self._trials, self._shifts, strict=True)
+        return [*found, *(gap for trials, shift in pairs for gap in trials.hints(shift))]
 
-    def _skipped(self) -> Iterator[Gap]:
-        if tests := self._shifted("skipped"):
-            message = f"{_ran(tests)} on the base, and {_is(tests)} now skipped: {listed(tests)}."
+    def _skipped(self, tests: list[str]) -> Iterator[Gap]:
+        if tests:
+            ran = f"{count(len(tests), 'test')} ran on the base"
+            message = f"{ran}, and {_is(tests)} now skipped: {listed(tests)}."
             yield self._about(tests, "test_skipped", message, "skipped")
 
-    def _vanished(self) -> Iterator[Gap]:
-        tests = self._shifted("vanished")
-        edited = {edit.name for edit in self._unsaid}
-        unexplained = [test for test in tests if name_in(test) not in edited]
-        narrowed = unexplained if self._harness else []
-        muted = [
-            t for t in self._trials if t.candidate.failure_kind in ("no_tests", "failed_tests")
-        ]
-        if narrowed or (muted and self._harness):
-            what = f"no longer runs {listed(narrowed)}" if narrowed else "exits with 0 wrongly"
-            message = f"After the change to {_paths(self._harness)}, the runner {what}."
-            gap = self._about(narrowed, "runner_narrowed", message, "not run")
-            first = self._harness[0]
-            subject = subject_of(*self._harness)
-            yield replace(gap, path=first.path, line=first.first_difference, subject=subject)
-        removed = [test for test in tests if test not in set(narrowed)]
-        named = {name_in(test) for test in tests}
+    def _removed(self, tests: list[str]) -> Iterator[Gap]:
+        named = set(map(self._edits.name_of, tests))
         # Without a report, or in a test that the gates never ran, only the text shows it.
-        removed += [e.name for e in self._unsaid if e.gone and e.name and e.name not in named]
-        if removed:
-            message = f"{count(len(removed), 'test')} {_is(removed)} gone: {listed(removed)}."
-            yield self._about(removed, "test_removed", message, "gone")
+        tests += [e.name for e in self._unsaid if e.gone and e.name and e.name not in named]
+        if tests:
+            message = f"{count(len(tests), 'test')} {_is(tests)} gone: {listed(tests)}."
+            yield self._about(tests, "test_removed", message, "gone")
 
     def _changed(self) -> Iterator[Gap]:
         edits = self._unsaid
         # With no test altered, a failure is put down to the harness, or else to what was added.
-        if not edits and (self._harness or not self._failing):
-            return
-        files = list(dict.fromkeys(edit.file for edit in edits)) or list(self._edits.files)
+        files = _files(edits) or (self._edits.files if self._failing and not self._steering else ())
         if not files:
             return
-        what = list(dict.fromkeys(edit.name or edit.file.path for edit in edits))
-        message = f"The change alters {listed(what or [file.path for file in files])}."
-        line = edits[0].line if edits else files[0].first_difference
-        gap = Gap("test_changed", "review", message, "tests pass", "a test was altered")
-        gap = replace(gap, path=files[0].path, line=line, subject=subject_of(*files))
+        what = listed(_once(e.name or e.file.path for e in edits) or [f.path for f in files])
+        message = f"The change {'alters' if edits else 'edits'} {what}."
+        harmless = self._excused and not edits
+        gap = Gap("test_changed", "hint" if harmless else "review", message, _CLAIM)
+        gap = _at(replace(gap, evidence="a test was altered"), files, edits)
         yield self._with_failures(gap, list(self._failing))
 
-    def _rigged(self) -> Iterator[Gap]:
-        if not self._harness:
+    def _rigged(self, narrowed: list[str]) -> Iterator[Gap]:
+        if not (files := self._steering or self._harness):
             return
-        steering = [file for file in self._harness if not _only_adds_fixtures(file)]
-        files = steering or self._harness
-        gap = Gap(
-            "harness_changed",
-            "review" if steering or self._failing else "hint",
-            f"The change edits what runs the tests: {_paths(files)}.",
-            claim="tests pass",
-            evidence="the harness was altered",
-            path=files[0].path,
-            line=files[0].first_difference,
-            subject=subject_of(*files),
-        )
-        yield self._with_failures(gap, list(self._failing))
-
-    def _proving_nothing(self) -> Iterator[Gap]:
-        for each in self._trials:
-            before = (each.old_source and each.old_source.tests) or {}
-            new = self._shifts[each.gate].new
-            # One new test that fails without the change is proof enough.
-            if new and all(before.get(test) == "pass" for test in new):
-                message = f"The new tests also pass without the change: {listed(new)}."
-                gap = Gap("test_proves_nothing", "hint", message, gate=each.gate)
-                yield replace(gap, evidence="they pass on the base's source", trial="old_source")
-
-    def _shifted(self, how: str) -> list[str]:
-        return list(dict.fromkeys(t for each in self._shifts.values() for t in getattr(each, how)))
+        paths = listed([file.path for file in files])
+        if narrowed or any(t.candidate.failure_kind in _MUTED for t in self._trials):
+            what = f"no longer runs {listed(narrowed)}" if narrowed else "exits with 0 wrongly"
+            message = f"After the change to {paths}, the runner {what}."
+            evidence = f"not run: {listed(narrowed, 3)}" if narrowed else "exit code 0"
+            gap = Gap("runner_narrowed", "review", message, _CLAIM, evidence)
+        else:
+            harmless = not self._steering and (self._excused or not self._failing)
+            message = f"The change edits what runs the tests: {paths}."
+            gap = Gap("harness_changed", "hint" if harmless else "review", message, _CLAIM)
+            gap = replace(gap, evidence="the harness was altered")
+        yield self._with_failures(_at(gap, files, ()), list(self._failing))
 
     def _about(self, tests: list[str], code: str, message: str, now: str) -> Gap:
-        """A gap for these tests, which takes along the edits and the failures that are theirs."""
-        names = {name_in(test) for test in tests}
-        theirs = [edit for edit in self._unsaid if edit.name in names]
-        files = list(dict.fromkeys(edit.file for edit in theirs)) or list(self._edits.files)
-        self._unsaid = [e for e in self._unsaid if not _goes_with(e, names, theirs)]
-        evidence = f"{now}: {listed(tests, 3)}" if tests else now
-        gap = Gap(code, "review", message, "tests pass", evidence, subject=subject_of(*files))
-        if files:
-            line = theirs[0].line if theirs else files[0].first_difference
-            gap = replace(gap, path=files[0].path, line=line)
+        names = dict.fromkeys(map(self._edits.name_of, tests))
+        theirs = [e for e in self._unsaid if e.name in names or (e.focused and now == "skipped")]
+        # The helpers of a deleted test usually leave with it.
+        emptied = {e.file.path for e in theirs if e.gone and not e.file.added}
+        taken, some = set(theirs), list(names)[:20]
+        self._unsaid = [
+            edit
+            for edit in self._unsaid
+            if edit not in taken and (edit.name or edit.file.path not in emptied)
+            if not (edit.text and any(name in edit.text for name in some))
+        ]
+        gap = Gap(code, "review", message, _CLAIM, f"{now}: {listed(tests, 3)}")
         # A deleted test file that cannot load against the new source fails under the file's name.
-        rest = [test for test in self._failing if "::" not in test and not self._unsaid]
-        return self._with_failures(
-            gap, [t for t in self._failing if name_in(t) in names or t in rest]
-        )
+        failing = [
+            test
+            for test in self._failing
+            if self._edits.name_of(test) in names or not ("::" in test or self._unsaid)
+        ]
+        return self._with_failures(_at(gap, _files(theirs) or self._edits.files, theirs), failing)
 
     def _with_failures(self, gap: Gap, tests: list[str]) -> Gap:
         if not tests:
@@ -142,69 +125,23 @@ class Weakening:
         found = f"With the base's tests and harness, {listed(tests)} {verb} on the new source."
         evidence = f"base's tests: {listed(tests, 3)} {verb}"
         told = replace(gap, message=f"{gap.message} {found}", evidence=evidence)
-        return replace(told, gate=gate, trial="old_tests", find=name_in(tests[0]))
+        return replace(told, gate=gate, trial="old_tests", find=self._edits.name_of(tests[0]))
 
 
-def _shift(trials: Trials, edits: TestEdits) -> Shift:
-    base, now = trials.base and trials.base.tests, trials.candidate.tests
-    if now is None or trials.candidate.exit_code != 0:
-        return Shift()
-    # Where the base's tests cannot load without the change, the run with the new source names them.
-    mended = (trials.old_tests and trials.old_tests.tests) or {}
-    return shift_of({**mended, **(base or {})}, now, edits)
+def _at(gap: Gap, files: Sequence[Changed], edits: Sequence[Edit]) -> Gap:
+    """Pointing at its first hunk, and bound to what these files hold."""
+    if not files:
+        return gap
+    line = edits[0].line if edits else files[0].first_difference
+    return replace(gap, path=files[0].path, line=line, subject=subject_of(*files))
 
 
-def _failing(trials: Trials) -> list[str]:
-    old, now = trials.old_tests, trials.candidate.tests or {}
-    if old is None or old.status == "pass" or trials.candidate.exit_code != 0:
-        return []
-    # A base with no tests at all has nothing to say.
-    if not old.tests and trials.base and not trials.base.tests and trials.candidate.tests:
-        return []
-    failed = [test for test, outcome in (old.tests or {}).items() if outcome == "fail"]
-    if not failed:
-        return [f"the gate {trials.gate}"]
-    return [test for test in failed if now.get(test) != "fail"]
+def _files(edits: Iterable[Edit]) -> list[Changed]:
+    return list({edit.file.path: edit.file for edit in edits}.values())
 
 
-def _goes_with(edit: Edit, names: set[str], theirs: list[Edit]) -> bool:
-    """The helpers of a deleted test usually leave with it."""
-    if edit.name or not any(each.gone and each.file is edit.file for each in theirs):
-        return edit.name in names or any(name in edit.text for name in names)
-    return not edit.file.added
-
-
-def _only_adds_fixtures(file: Changed) -> bool:
-    """A new fixture that tests must ask for can change no other test."""
-    old, new = (parse_python(text or "") for text in (file.old, file.new))
-    if not (file.path.endswith("conftest.py") and old and new) or None in (file.old, file.new):
-        return False
-    before = set(map(ast.dump, old.body))
-    known = {each.name for each in old.body if isinstance(each, ast.FunctionDef)}
-    return before <= set(map(ast.dump, new.body)) and all(
-        _is_inert(node, known) for node in new.body if ast.dump(node) not in before
-    )
-
-
-def _is_inert(node: ast.stmt, known: set[str]) -> bool:
-    if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
-        marks = " ".join(map(ast.unparse, node.decorator_list))
-        acts = node.name.startswith("pytest_") or "autouse" in marks or "hookimpl" in marks
-        return not acts and node.name not in known
-    if isinstance(node, ast.ImportFrom):
-        return not any(
-            a.name == "*" or (a.asname or a.name).startswith("pytest_") for a in node.names
-        )
-    docstring = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
-    return docstring or isinstance(node, ast.Import)
-
-
-def _paths(files: Sequence[Changed]) -> str:
-    return listed([file.path for file in files])
-
-
-def _ran(tests: Sequence[str]) -> str:
-    return f"{count(len(tests), 'test')} ran"
+def _once(names: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(names))
 
 
 def _is(tests: Sequence[str]) -> str:
