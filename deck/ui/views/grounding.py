@@ -40,7 +40,7 @@ _MARKS: dict[Basis, tuple[str, str]] = {
     "reviewer_word": ("◇", ACCENT),
     "refuted": ("✗", BAD),
 }
-_GUARDED = {rail: f"{kind.replace('_', ' ')} claims" for kind, rail in CLAIM_KINDS.items() if rail}
+_GUARDED = {rail: kind.replace("_", " ") for kind, rail in CLAIM_KINDS.items() if rail}
 _NAME, _KIND = 21, 14
 _LEFT = 38  # a phase, and the widest usual mark
 _LATEST = 30  # of each list; the artifact has them all
@@ -51,18 +51,15 @@ def standing(grounding: Grounding | None, width: int) -> list[Content]:
     if grounding is None:
         return []
     earlier = listed([plan.keyword for plan in grounding.plans[:-1]], 3)
-    head = dotted(
-        heading("Grounding"),
-        ink(grounding.plan.keyword),
-        ink(f"scope changed from {earlier}", WARN) if earlier else BLANK,
-    )
+    changed = prose(f"▲ The scope changed from {earlier}.", width, WARN) if earlier else []
     phases = list(map(_phase, grounding.phases))
-    rails = list(map(_guardrail, grounding.guardrails))
     left = max(_LEFT, *(row.cell_length + 2 for row in phases))
+    head = dotted(heading("Grounding"), ink(grounding.plan.keyword))
+    rails = [heading("Guardrails"), *map(_guardrail, grounding.guardrails)]
     if left + max(row.cell_length for row in rails) > width:
-        return [cell(head, width), *paragraphs(phases, rails)]
-    pairs = zip_longest(phases, rails, fillvalue=BLANK)
-    return [cell(head, width), *(line(cell(phase, left), rail) for phase, rail in pairs)]
+        return paragraphs([cell(head, width), *phases, *changed], rails)
+    pairs = zip_longest([cell(head, left - 2), *phases], rails, fillvalue=BLANK)
+    return [*(line(cell(phase, left), rail) for phase, rail in pairs), *changed]
 
 
 def findings(grounding: Grounding | None, width: int) -> list[Content]:
@@ -85,9 +82,9 @@ def _section(title: str, items: list[list[Content]], total: int) -> list[Content
     return [dotted(heading(title), more), *rows] if rows else []
 
 
-def _mark(basis: Basis, checked: str = "quote checked") -> Content:
+def _mark(basis: Basis) -> Content:
     glyph, style = _MARKS[basis]
-    return ink(f"{glyph} {checked if basis == 'checked' else BASIS_WORDS[basis]}", style)
+    return ink(f"{glyph} {'quote checked' if basis == 'checked' else BASIS_WORDS[basis]}", style)
 
 
 def _phase(phase: Stage) -> Content:
@@ -98,13 +95,14 @@ def _phase(phase: Stage) -> Content:
 
 
 def _guardrail(rail: Stage) -> Content:
+    name = cell(ink(_GUARDED.get(rail.name, "step order")), _KIND)
     if rail.name == NO_SKIPPING:
-        done = _mark("checked", "none skipped") if rail.basis else ink("● deck enforces", MUTED)
-        return line(cell(ink("order of steps"), _NAME), done)
-    needs = CLEARED_BY[rail.name]
-    held = ink(f"⊘ {'no ' if needs.endswith('evidence') else 'until '}{needs}", MUTED)
-    name = cell(ink(_GUARDED[rail.name]), _NAME)
-    return line(name, _mark(rail.basis) if rail.basis else held)
+        return line(
+            name, ink("kept" if rail.basis else "⊘ no skipping", "" if rail.basis else MUTED)
+        )
+    if rail.basis:
+        return line(name, ink("cleared "), _mark(rail.basis))
+    return line(name, ink(f"⊘ until {CLEARED_BY[rail.name]}", MUTED))
 
 
 def _claim(claim: Conclusion, grounding: Grounding, width: int) -> list[Content]:

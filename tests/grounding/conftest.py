@@ -1,0 +1,3 @@
+from tests.builtin.conftest import home
+
+__all__ = ["home"]

@@ -1,0 +1,159 @@
+"""A policy that requires a finished plan, and what a reviewer then sees."""
+
+import shutil
+
+import pytest
+
+from deck.core.diagnostics import DeckError
+from deck.store.journal import RunDir
+from tests.engine.agent import Agent, Reviewer, defining
+from tests.grounding.debugging import FILES, Debugger, claim, codes, enough_for, entry, quoting
+from tests.ui.reviewer import at_the_deck
+from tests.world import World
+
+# A project's own procedure: one state for every phase, and then the merge.
+MEND = {
+    "version": 1,
+    "id": "mend",
+    "grounding": "part",
+    "params": {"part": "The part.", "branch": "The branch."},
+    "states": {
+        "look": {
+            "actions": {
+                "advance": {
+                    "plan": "advance",
+                    "next": [{"when": {"grounding.complete": True}, "to": "land"}, "look"],
+                }
+            }
+        },
+        "land": {"merge": True, "next": "merged"},
+        "merged": {"end": "completed"},
+    },
+}
+POLICY = {"gates": {}, "allowNoGates": True, "requireGrounding": True}
+
+
+@pytest.fixture(scope="module")
+def world(tmp_path_factory, home):
+    return World.create(tmp_path_factory.mktemp("world"), files=FILES | defining(MEND), **POLICY)
+
+
+@pytest.fixture
+def branch(request, world):
+    name = request.node.name[5:45]
+    world.workspace.commit({f"{name}.md": "Mended.\n"}, on=name)
+    return name
+
+
+def asks(world, branch, **more):
+    agent = Agent(world)
+    agent.run_id = agent.engine.request_merge(branch, **more)["runId"]
+    return agent
+
+
+def blockers(agent):
+    return codes(agent.status()["blockers"])
+
+
+def test_a_merge_waits_on_the_agent_until_its_plan_is_finished(world, branch):
+    request = asks(world, branch)
+    assert (blockers(request), request.status()["waitingOn"]) == (["grounding_missing"], "agent")
+
+    debugger = Debugger(world).begins()
+    request.decides("request")
+    assert (blockers(request), request.status()["waitingOn"]) == (["grounding_unfinished"], "agent")
+    with pytest.raises(DeckError, match="requires a finished plan"):
+        Reviewer(world).merges(request)
+
+    debugger.goes_on()
+    assert (blockers(request), request.status()["waitingOn"]) == ([], "human")
+    Reviewer(world).merges(request)
+    assert request.status()["grounding"]["runId"] == debugger.run_id
+
+    world.workspace.commit({"later.md": "Another matter.\n"}, on=branch)
+    assert blockers(asks(world, branch)) == ["grounding_missing"]
+    assert codes(asks(world, branch, grounding=debugger.run_id).status()["gaps"]) == [
+        "grounding_reused"
+    ]
+
+
+def test_gaps_travel_even_from_a_plan_that_was_left_behind(world, branch):
+    hasty = Debugger(world).begins(branch=branch)
+    hasty.decides("record", {"claims": [claim("root_cause")]})
+    careful = Debugger(world).begins(branch=branch)
+    careful.goes_on()
+    request, reviewer = asks(world, branch), Reviewer(world)
+
+    seen = reviewer.reads(request)
+    assert (seen.grounding.run_id, seen.summary.need) == (careful.run_id, "gap")
+    assert [gap.code for gap in seen.gaps] == ["claim_ungrounded"]
+    reviewer.desk.acknowledge_gap(reviewer.key_of(request), seen.gaps[0])
+    assert reviewer.reads(request).merge.blockers == ()
+
+    shutil.rmtree(world.run_dir(hasty.run_id))
+    assert [gap.code for gap in reviewer.reads(request).gaps] == ["grounding_lost"]
+
+
+def test_a_run_for_another_branch_counts_only_when_it_is_named(world, branch, monkeypatch):
+    debugger = Debugger(world).begins(branch="elsewhere")
+    debugger.goes_on()
+    request = asks(world, branch)
+    assert blockers(request) == ["grounding_missing"]
+    for name, code in ((request.run_id, "not_grounded"), ("nothing", "unknown_run")):
+        with pytest.raises(DeckError, match=code):
+            asks(world, branch, grounding=name)
+
+    world.deck("request", branch, "--grounding", debugger.run_id)
+    read, real = set(), RunDir.read
+    monkeypatch.setattr(RunDir, "read", lambda self: read.add(self.run_id) or real(self))
+    request.engine.bench.survey.look(request.run_id)
+
+    assert read == {request.run_id, debugger.run_id}
+    assert blockers(asks(world, branch)) == []
+
+
+def test_no_word_of_the_journal_finishes_a_plan(world, branch):
+    debugger = Debugger(world).begins()
+    request = asks(world, branch)
+    with debugger.journal.open("a") as journal:
+        journal.write('{"type": "decided", "action": "advance"}\n' * 6)
+        journal.write('{"type": "state_changed", "to": "completed", "ended": true}\n')
+
+    assert blockers(request) == ["grounding_unfinished"]
+    debugger.decides("abort")
+    assert blockers(request) == ["grounding_missing"]
+
+
+@pytest.mark.parametrize(("name", "expected"), [("mend", []), ("draft", ["grounding_missing"])])
+def test_any_procedure_on_the_forge_can_follow_a_plan(world, name, expected):
+    world.workspace.commit(defining(MEND | {"id": "draft"}), on="drafting")
+    world.workspace.git("branch", f"by-{name}", "main")
+    world.workspace.commit({f"{name}.md": "Mended.\n"}, on=f"by-{name}")
+    world.workspace.git("switch", "-q", "drafting")
+    agent = Agent(world)
+    status = agent.starts(name, part="cart", branch=f"by-{name}")
+    while status["state"] == "look":
+        status = agent.decides("advance", enough_for(status["grounding"]["phase"]))
+
+    assert codes(status["blockers"]) == expected
+
+
+async def test_the_deck_marks_what_is_only_the_agents_word(tmp_path):
+    world = World.create(tmp_path, files=FILES, **POLICY)
+    world.workspace.commit({"fix.md": "Mended.\n"}, on="fix")
+    debugger = Debugger(world).begins("auth")
+    debugger.decides("advance", {"evidence": [entry("scope", finding="[red]In auth[/]\x1b[2J")]})
+    debugger.decides("advance", {"evidence": [quoting()], "claims": [claim("token", 2)]})
+    asks(world, "fix")
+
+    async with at_the_deck(world, size=(80, 60)) as reviewer:
+        await reviewer.sees(
+            "plan not finished",
+            "scope-resolution ◇ agent's word root cause cleared ✓ quote checked",
+            "token ⊘ until token evidence",
+            "▲ before token evidence · cites 2",
+            "1 scope [red]In auth[/]\\x1b[2J ◇ agent's word",
+            "✓ quote checked · README.md:3",
+        )
+        debugger.goes_on()
+        await reviewer.sees("1 gap to read")
