@@ -93,7 +93,7 @@ def why_off(action: str, detail: Detail | None, *, read_only: bool) -> str | Non
         return "This run is view-only: deck shows what it reports, and cannot act on it."
     if action in ("answer", "pause", "abort", "archive"):
         return _why_not_steer(action, detail)
-    merge = detail.merge
+    merge = detail.change if action == "diff" else detail.merge
     if action == "send_back" and not detail.summary.is_request:
         return _why_not_steer(action, detail)
     if merge is None:

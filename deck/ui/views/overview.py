@@ -9,7 +9,7 @@ from deck.core.merging import Assessment
 from deck.core.queue import silence
 from deck.core.runs import Detail
 from deck.core.text import listed
-from deck.ui.views import decisions, evidence, files, gaps, grounding, history
+from deck.ui.views import decisions, evidence, files, gaps, grounding, history, task
 from deck.ui.views.ink import (
     ACCENT,
     BAD,
@@ -53,8 +53,8 @@ _UNCONFIRMED = "the run reports a merge, which deck has not seen on the forge"
 def title(detail: Detail, width: int, *, alone: bool) -> Content:
     """Above every tab, so that nothing is read without its run. `alone`: the subtitle is below."""
     run = detail.summary
-    task = ink(run.task or run.run_id, STRONG)
-    return task if alone else spread(task, line(ink(" "), subtitle(detail, width * 3 // 5)), width)
+    name = ink(run.task or run.run_id, STRONG)
+    return name if alone else spread(name, line(ink(" "), subtitle(detail, width * 3 // 5)), width)
 
 
 def subtitle(detail: Detail, width: int) -> Content:
@@ -73,7 +73,7 @@ def subtitle(detail: Detail, width: int) -> Content:
 
 
 def page(detail: Detail, width: int) -> list[Content]:
-    merge, run = detail.merge, detail.summary
+    merge, change, run = detail.merge, detail.change, detail.summary
     merged = run.need == "merged" or bool(merge and merge.merged_as)
     silent = silence(run, time.time())
     # An open gap is already told among the blockers.
@@ -81,14 +81,15 @@ def page(detail: Detail, width: int) -> list[Content]:
     return paragraphs(
         track(detail.track, run, width, merged=merged),
         [ink(f"The agent has been {silent}.", WARN)] if silent else [],
-        _verdict(merge, width) if merge else [],
+        _verdict(merge, width) if merge else task.verdict(detail.handoff, width),
         [] if merge else grounding.standing(detail.grounding, width),
         decisions.pending_in_brief(detail.pending_decision, width),
         evidence.gate_table(detail.gates, width),
         gaps.in_brief((gap for gap in detail.gaps if not (told and gap.is_open)), width),
         cautions(detail, width),
         [] if run.need == "returned" else history.feedback(detail, width, latest=True),
-        files.change_table(merge, width) if merge and merge.changes else [],
+        files.change_table(change, width) if change and change.changes else [],
+        task.records(detail.handoff, width),
         grounding.standing(detail.grounding, width) if merge else [],
         grounding.findings(detail.grounding, width),
         _items(detail),

@@ -40,7 +40,7 @@ class DiffTab(Tab):
         return self._view.lines if self.has_class("reading") else self._note
 
     def show(self, detail: Detail, *, fresh: bool) -> None:
-        key, merge = detail.summary.key, detail.merge
+        key, merge = detail.summary.key, detail.change
         if merge is None or not merge.changes:
             self._wanted = None
             conflicts = merge.candidate.conflicts if merge else ()
