@@ -7,6 +7,7 @@ from deck.assess.survey import Survey
 from deck.cli.output import emit, say, table
 from deck.core.diagnostics import DeckError, Diagnostic
 from deck.core.gates import GateResult
+from deck.core.grounding.planner import NO_SKIPPING
 from deck.core.grounding.report import BASIS_WORDS, cited
 from deck.core.runs import Detail
 from deck.core.shapes import detail_json
@@ -44,7 +45,8 @@ def print_detail(detail: Detail) -> None:
     _section("Items", [(name, f"reported {status}") for name, status in detail.items.items()])
     if plan := detail.grounding:
         for title, stages in (("Phases", plan.phases), ("Guardrails", plan.guardrails)):
-            _section(title, [(e.name, e.status, BASIS_WORDS[e.basis]) for e in stages])
+            bases = {e.name: BASIS_WORDS[e.basis] for e in stages} | {NO_SKIPPING: ""}
+            _section(title, [(each.name, each.status, bases[each.name]) for each in stages])
         entries = [(str(e.number), e.kind, BASIS_WORDS[e.basis], e.finding) for e in plan.entries]
         _section("Evidence entries", entries)
         _section("Claims", [(each.kind, cited(each), each.statement) for each in plan.claims])

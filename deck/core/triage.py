@@ -16,7 +16,6 @@ _AGENT_MUST_MEND = {
     "breaks_policy": "breaks the policy",
     "target_not_protected": "wrong target",
     "grounding_missing": "not grounded",
-    "grounding_unfinished": "plan not finished",
 }
 
 
@@ -61,6 +60,8 @@ def place_of(assessment: Assessment) -> Place:
     failed = [gate for gate in gates if gate.failed and gate.failure_kind != "no_sandbox"]
     if failed and assessment.candidate.tree:
         return Place("rework", "agent", "failed", f"{listed([g.name for g in failed], 1)} failed")
+    if "grounding_unfinished" in codes:
+        return Place("rework", "agent", "working", "plan not finished")
     if others := [
         code
         for code in codes

@@ -8,7 +8,7 @@ from deck.core.grounding.records import CLEARED_BY, Basis, Conclusion, Entry, Gr
 from deck.core.text import one_line
 
 BASIS_WORDS: dict[Basis | None, str] = {
-    "checked": "checked",
+    "checked": "quote checked",
     "agent_word": "agent's word",
     "reviewer_word": "reviewer's word",
     "refuted": "quote not found",

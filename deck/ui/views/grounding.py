@@ -4,7 +4,7 @@ from itertools import zip_longest
 
 from textual.content import Content
 
-from deck.core.grounding.planner import NO_SKIPPING
+from deck.core.grounding.planner import NO_SKIPPING, PHASES
 from deck.core.grounding.records import (
     CLAIM_KINDS,
     CLEARED_BY,
@@ -15,6 +15,7 @@ from deck.core.grounding.records import (
     Stage,
 )
 from deck.core.grounding.report import BASIS_WORDS, cited
+from deck.core.runs import Detail
 from deck.core.text import count, listed
 from deck.ui.views.ink import (
     ACCENT,
@@ -46,13 +47,19 @@ _LEFT = 38  # a phase, and the widest usual mark
 _LATEST = 30  # of each list; the artifact has them all
 
 
-def standing(grounding: Grounding | None, width: int) -> list[Content]:
+def is_track(detail: Detail) -> bool:
+    """Whether the track would only repeat the phases, with a green tick for the agent's word."""
+    names = [step.name for step in detail.track[:-1]]
+    return bool(detail.grounding and names) and all(name in PHASES for name in names)
+
+
+def standing(grounding: Grounding | None, width: int, *, stopped: bool = False) -> list[Content]:
     """Phases beside guardrails, where both fit."""
     if grounding is None:
         return []
     earlier = listed([plan.keyword for plan in grounding.plans[:-1]], 3)
     changed = prose(f"▲ The scope changed from {earlier}.", width, WARN) if earlier else []
-    phases = list(map(_phase, grounding.phases))
+    phases = [_phase(each, stopped) for each in grounding.phases]
     left = max(_LEFT, *(row.cell_length + 2 for row in phases))
     head = dotted(heading("Grounding"), ink(grounding.plan.keyword))
     rails = [heading("Guardrails"), *map(_guardrail, grounding.guardrails)]
@@ -84,11 +91,12 @@ def _section(title: str, items: list[list[Content]], total: int) -> list[Content
 
 def _mark(basis: Basis) -> Content:
     glyph, style = _MARKS[basis]
-    return ink(f"{glyph} {'quote checked' if basis == 'checked' else BASIS_WORDS[basis]}", style)
+    return ink(f"{glyph} {BASIS_WORDS[basis]}", style)
 
 
-def _phase(phase: Stage) -> Content:
-    waiting = {"active": ink("● now", ACCENT), "skipped": ink("– not needed", MUTED)}
+def _phase(phase: Stage, stopped: bool) -> Content:
+    here = ink("□ stopped", MUTED) if stopped else ink("● now", ACCENT)
+    waiting = {"active": here, "skipped": ink("– not needed", MUTED)}
     mark = _mark(phase.basis) if phase.basis else waiting.get(phase.status, ink("○ ahead", MUTED))
     quiet = phase.status in ("pending", "skipped")
     return line(cell(ink(phase.name, MUTED if quiet else ""), _NAME), mark)

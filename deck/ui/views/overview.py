@@ -78,11 +78,12 @@ def page(detail: Detail, width: int) -> list[Content]:
     silent = silence(run, time.time())
     # An open gap is already told among the blockers.
     told = merge and merge.blockers and not merged
+    plan = grounding.standing(detail.grounding, width, stopped=run.need == "stopped" and not merge)
     return paragraphs(
-        track(detail.track, run, width, merged=merged),
+        [] if grounding.is_track(detail) else track(detail.track, run, width, merged=merged),
         [ink(f"The agent has been {silent}.", WARN)] if silent else [],
         _verdict(merge, width) if merge else task.verdict(detail.handoff, width),
-        [] if merge else grounding.standing(detail.grounding, width),
+        [] if merge else plan,
         decisions.pending_in_brief(detail.pending_decision, width),
         evidence.gate_table(detail.gates, width),
         gaps.in_brief((gap for gap in detail.gaps if not (told and gap.is_open)), width),
@@ -90,7 +91,7 @@ def page(detail: Detail, width: int) -> list[Content]:
         [] if run.need == "returned" else history.feedback(detail, width, latest=True),
         files.change_table(change, width) if change and change.changes else [],
         task.records(detail.handoff, width),
-        grounding.standing(detail.grounding, width) if merge else [],
+        plan if merge else [],
         grounding.findings(detail.grounding, width),
         _items(detail),
         _facts(detail, width),
