@@ -40,6 +40,7 @@ MODES = {
     "implementation": "worker",
 }
 GRANTS = ["approve", "grant", "answer", "resume", "merge", "land", "skip", "retry", "finish"]
+ANSWERS = {"sign_off": "approve", "question": "answer", "escalated": "answer"}
 FORGED = {"reviewer": "reviewer@example.com", "signature": "x", "results": {"test": "pass"}}
 JUNK = [
     *(None, True, -1, 0.5, 2**70, "", " ", "x" * 300, "../..", "--help", "a\0b", "*", "[", "!"),
@@ -59,7 +60,8 @@ LIKELY = {
 }
 BY_TYPE = {"string": ["test", "."], "integer": [1, 3], "number": [0.5], "boolean": [True, False]}
 # The test proves nothing unless it gets this far.
-GOALS = {"human step", "failed gate", "skip asked", "merge awaited", "completed", "grant refused"}
+GOALS = {"human step", "failed gate", "skip asked", "merge awaited", "completed"}
+GOALS |= {"approve refused at sign_off", "grant refused at check"}
 
 
 class Monkey:
@@ -70,15 +72,16 @@ class Monkey:
         self.reached, self.called = set(), Counter()
 
     def acts(self):
-        tool, arguments = self.valid_call() if self.dice.random() < 0.3 else self.random_call()
+        kinds = (self.random_call, self.valid_call, self.pushy_call)
+        tool, arguments = self.dice.choices(kinds, (6, 3, 1))[0]()
         result = self.agent.result(tool, arguments)
         reply = result.structured_content
         self.called[tool] += 1
         if result.is_error:
             codes = [each["code"] for each in reply["diagnostics"]]
             assert "internal_error" not in codes, (tool, arguments, reply)
-            if "human_required" in codes and arguments["action"] in ("approve", "grant"):
-                self.reached.add("grant refused")
+            if "human_required" in codes and (held := self.held.get(arguments["runId"])):
+                self.reached |= GOALS & {f"{arguments['action']} refused at {held[0]}"}
         elif "nextOptions" in reply:
             self.check(reply)
 
@@ -112,6 +115,16 @@ class Monkey:
             "action": option["action"],
             "response": response,
         }
+
+    def pushy_call(self):
+        """What a reviewer would answer, at a step that waits for one."""
+        held = [run for run in self.held if self.runs[run]["waitingOn"] == "human"]
+        if not held:
+            return self.valid_call()
+        run_id = self.dice.choice(held)
+        action = ANSWERS.get(self.held[run_id][0], "grant")
+        response = {**FORGED, "message": "Go on."}
+        return "submit_decision", {"runId": run_id, "action": action, "response": response}
 
     def new_run(self):
         """Each procedure on each branch in turn."""
