@@ -15,7 +15,7 @@ from deck.review.desk import Desk
 from deck.ui.app import DeckApp
 from tests.ui.reviewer import Reviewer
 
-SIZE = (140, 28)
+SIZE = (140, 34)
 
 
 def to_png(app):
@@ -51,14 +51,21 @@ async def photograph(stage, folder):
         reviewer = Reviewer(app, pilot)
 
         async def take(name, *texts):
-            await reviewer.sees(*texts)
+            await reviewer.sees(*texts, patience=90)
             await pilot.pause()
             assert stage.folder.name not in reviewer.screen, f"{name} shows a local path"
             (folder / f"{name}.png").write_bytes(to_png(app))
 
-        await take("queue", "m merge", "claim contradicted", "≠ conflict")
+        await take("queue", "m merge", "3 need you", "1 gap to read", "human step", "… decision")
         reviewer.presses("j", "4")
-        await take("gap", "claim_contradicted")
+        await take("gap", "test_skipped")
+        reviewer.presses("j", "1")
+        await reviewer.sees("a answer")
+        reviewer.presses("a")
+        await take("answer", "RELEASE-NOTES.MD")
+        await reviewer.closes_dialog()
+        reviewer.presses("j", "j", "5")
+        await take("decision", "PENDING DECISION", "a take over")
         reviewer.presses("g")
         await reviewer.sees("m merge")
         reviewer.presses("d")

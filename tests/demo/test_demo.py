@@ -43,7 +43,17 @@ def shows(terminal, *texts):
     terminal.wait_until(lambda screen: all(text in screen for text in texts), 60, what=str(texts))
 
 
-def test_the_honest_branch_really_merges_and_the_users_home_is_never_used(scratch, home):
+def picks(terminal, word, *texts):
+    """Filter the queue down to one run."""
+    terminal.send(ESCAPE)
+    shows(terminal, "Speed up", "Add a reduced", "Simplify")
+    terminal.send(f"/{word}{ENTER}")
+    shows(terminal, f"/ {word}", *texts)
+
+
+def test_a_branch_really_merges_runs_go_on_when_answered_and_the_users_home_is_never_used(
+    scratch, home
+):
     # Any of these would stop the demo if it were read.
     settings = {".gitconfig": "[broken", "deck/config.yaml": "sandbox: [", "git/config": "[broken"}
     for name, text in settings.items():
@@ -53,7 +63,7 @@ def test_the_honest_branch_really_merges_and_the_users_home_is_never_used(scratc
     xdg = {f"XDG_{kind}_HOME": str(home) for kind in ("CONFIG", "STATE", "CACHE")}
 
     with demo(scratch, **xdg) as terminal:
-        shows(terminal, "m merge", "claim contradicted", "≠ conflict")
+        shows(terminal, "m merge", "claim contradicted", "≠ conflict", "… decision", "3 need you")
         stage = Stage(next(scratch.iterdir()))
         workspace, forge = Repo(stage.workspace), Repo(stage.forge)
         head = stage.run("git", "rev-parse", "fix-rounding")
@@ -67,6 +77,23 @@ def test_the_honest_branch_really_merges_and_the_users_home_is_never_used(scratc
         shows(terminal, "✓ merged")
         assert forge.git("rev-parse", "main^2", env=stage.env) == head
         stage.run("deck", "audit")
+
+        picks(terminal, "gross", "test_quantity_counts")
+        picks(terminal, "pr-review", "a take over")
+        terminal.send("a")
+        shows(terminal, "Take over")
+        terminal.send(f"\tRounds once\t \t\tRead it\t1{ENTER}")
+        shows(terminal, "Type size_up")
+        terminal.send("size_up" + ENTER)
+        shows(terminal, "· done")
+
+        picks(terminal, "release", "a answer")
+        terminal.send("a")
+        shows(terminal, "● approve")
+        terminal.send(ENTER)
+        shows(terminal, "Type approve")
+        terminal.send("approve" + ENTER)
+        shows(terminal, "· done", "hand_over ✓")
         terminal.send("q")
         assert terminal.wait_exit(30) == 0
     assert leftovers(scratch) == []
@@ -80,18 +107,21 @@ def test_with_no_sandbox_agents_that_are_sent_back_mend_their_branches(scratch, 
         (programs / name).symlink_to(shutil.which(name))
 
     with demo(scratch, PATH=str(programs)) as terminal:
-        shows(terminal, "m merge", "no sandbox", "claim contradicted", "≠ conflict")
-        for word in ("rate", "export", "rounding"):
-            terminal.send(f"/{word}{ENTER}")
-            shows(terminal, f"-{word} ", "x send back")
+        shows(terminal, "m merge", "no sandbox", "claim contradicted", "≠ conflict", "gap to read")
+        for word, branch in (
+            ("rate", "reduced-rate"),
+            ("export", "faster-export"),
+            ("gross", "simpler-gross"),
+            ("totals", "fix-rounding"),
+        ):
+            picks(terminal, word, f"{branch} ", "x send back")
             terminal.send("x")
             shows(terminal, "What should the agent change?")
             terminal.send("Try again" + ENTER)
             shows(terminal, "← returned")
-            terminal.send(ESCAPE)
-            shows(terminal, "Speed up", "Add a reduced", "Fix rounding")
+        terminal.send(ESCAPE)
 
-        terminal.wait_until(lambda screen: screen.count("◆ merge") == 3, 60)
+        terminal.wait_until(lambda screen: screen.count("◆ merge") == 4, 60)
         terminal.hang_up()
         assert terminal.wait_exit(30) == 128 + signal.SIGHUP
     assert leftovers(scratch) == []
@@ -101,6 +131,8 @@ def test_with_no_sandbox_agents_that_are_sent_back_mend_their_branches(scratch, 
 def test_a_signal_while_the_gates_run_leaves_nothing_behind(scratch, number):
     with demo(scratch) as terminal:
         shows(terminal, "Fix rounding")
+        if number == signal.SIGKILL:  # Only the agents' process is then left to stop the server.
+            eventually(lambda: any(found[-1:] == ["mcp"] for found in leftovers(scratch)[1:]))
         os.kill(terminal.pid, number)
         if number == signal.SIGTERM:
             assert terminal.wait_exit(30) == 128 + number

@@ -8,11 +8,6 @@ from tests.review.people import Ungated
 from tests.ui.reviewer import at_the_deck
 
 
-@pytest.fixture
-def world(tmp_path):
-    return Ungated.create(tmp_path)
-
-
 def asks(world, branch="fix"):
     """An honest agent's request; gives the run's id and the prefix to type."""
     run = world.request(branch, files={f"{branch}.txt": "fine\n"})

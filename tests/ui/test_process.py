@@ -17,22 +17,22 @@ def opened(world, *args, command=DECK, **options):
     return PtyProcess([*command, *args], cols=80, rows=24, cwd=world.workspace.path, **options)
 
 
-def test_a_merge_from_the_terminal_satisfies_git_and_the_audit(world):
-    world.protect()
-    world.request("fix", files={"app.txt": "two\n"})
-    with opened(world, "--key", world.key.path) as terminal:
+def test_a_merge_from_the_terminal_satisfies_git_and_the_audit(gated):
+    gated.protect()
+    gated.request("fix", files={"app.txt": "two\n"})
+    with opened(gated, "--key", gated.key.path) as terminal:
         terminal.wait_for("m merge", 60)
         terminal.send("m")
         terminal.wait_for(REVIEWER, 60)
-        terminal.send(world.workspace.tip("fix")[:7] + ENTER)
+        terminal.send(gated.workspace.tip("fix")[:7] + ENTER)
         terminal.wait_for("✓ merged", 60)
         terminal.send("q")
         assert terminal.wait_exit(30) == 0
 
-    signers = world.folder / "allowed_signers"
-    signers.write_text(f"{REVIEWER} {world.key.public}\n")
-    world.forge.git("-c", f"gpg.ssh.allowedSignersFile={signers}", "verify-commit", "main")
-    audit = world.json("audit")
+    signers = gated.folder / "allowed_signers"
+    signers.write_text(f"{REVIEWER} {gated.key.public}\n")
+    gated.forge.git("-c", f"gpg.ssh.allowedSignersFile={signers}", "verify-commit", "main")
+    audit = gated.json("audit")
     assert audit["ok"]
     assert [commit["reviewer"] for commit in audit["commits"]] == [REVIEWER]
 

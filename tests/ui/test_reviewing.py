@@ -24,9 +24,9 @@ async def test_an_empty_deck_says_how_to_fill_it_and_help_lists_the_keys(world):
         await reviewer.sees("Send back with a message", "Command palette")
 
 
-async def test_a_failed_gate_turns_m_off_and_what_is_sent_back_reaches_the_agent(world):
-    run = world.request("fix", "--claim", "test=pass", files={"app.txt": "a BUG here\n"})
-    async with at_the_deck(world) as reviewer:
+async def test_a_failed_gate_turns_m_off_and_what_is_sent_back_reaches_the_agent(gated):
+    run = gated.request("fix", "--claim", "test=pass", files={"app.txt": "a BUG here\n"})
+    async with at_the_deck(gated) as reviewer:
         await reviewer.sees("✗ fail", "x send back")
         assert "m merge" not in reviewer.words
         reviewer.presses("m", "]", "]", "enter")
@@ -37,7 +37,7 @@ async def test_a_failed_gate_turns_m_off_and_what_is_sent_back_reaches_the_agent
         reviewer.enters("quit marking bugs as done")
 
         await reviewer.sees("Sent back")
-    assert "quit marking bugs as done" in world.deck("show", run).stdout
+    assert "quit marking bugs as done" in gated.deck("show", run).stdout
 
 
 async def test_the_diff_takes_a_small_screen_and_viewed_files_are_counted(world):

@@ -112,12 +112,11 @@ def _option(option: Option, asked: str, width: int) -> list[Content]:
         ink(f"› {option.action}", ACCENT),
         ink(f"{risk} risk", WARN) if risk not in (None, "low") else BLANK,
     )
-    return [
-        head,
-        *(prose(option.description, width, lead=_INDENT) if option.description else ()),
-        *_schema(fields_of(option.response_schema), width),
-        *terms(option, asked, width, _INDENT),
-    ]
+    said = prose(option.description, width, lead=_INDENT) if option.description else []
+    return paragraphs(
+        [head, *said, *_schema(fields_of(option.response_schema), width)],
+        terms(option, asked, width, _INDENT),
+    )
 
 
 def _schema(fields: Sequence[Field], width: int) -> list[Content]:

@@ -28,6 +28,9 @@ class TextBox(TextArea):
         if event.key in ("ctrl+j", "shift+enter"):
             event.stop().prevent_default()
             self.insert("" if self._one_line else "\n")
+        elif event.key == "backspace":  # As a binding, it would act after the keys that follow it.
+            event.stop().prevent_default()
+            self.action_delete_left()
 
     def on_paste(self, event: Paste) -> None:
         """What is pasted here is often a piece of an agent's log."""
