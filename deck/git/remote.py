@@ -38,9 +38,9 @@ class Remote:
             return network_env()
         return {name: value for name, value in scrubbed_env().items() if "GIT_CONFIG" not in name}
 
-    def list_refs(self, timeout: float = 30) -> Listing:
-        """Raises DeckError."""
-        wanted = ("HEAD", f"{HEADS}*", "refs/deck/*")
+    def list_refs(self, timeout: float = 30, also: tuple[str, ...] = ()) -> Listing:
+        """Branches, deck's own refs, and those that match a pattern in `also`. Raises DeckError."""
+        wanted = ("HEAD", f"{HEADS}*", "refs/deck/*", *also)
         git = Git(None, self.env())
         result = git.attempt("ls-remote", "--symref", "--", self.address, *wanted, timeout=timeout)
         if result.code != 0:

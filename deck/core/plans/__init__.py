@@ -1,0 +1,1 @@
+"""Plans: which items land together, in what order, and at which commits."""
