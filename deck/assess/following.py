@@ -57,19 +57,27 @@ class Followed:
 
     def gates(self) -> tuple[GateResult, ...]:
         """Of the latest round."""
-        course, found = self.course, []
-        for name in course.round.gates if course.round else ():
-            assert course.round
-            gate = self.result_on(name, course.round.tree)
-            if gate.status != "pass" and (name, course.round.tree) in course.skipped:
-                reason = "A reviewer let the run go on without it. That allows no merge."
-                gate = replace(gate, status="skipped", reason=reason)
-            elif gate.evidence and gate.evidence == course.round.outdated.get(name):
-                gate = GateResult(name, "missing", reason="Its retry has not run.")
-            if name == CHECK and course.receipt:
-                gate = replace(gate, claimed="pass" if course.receipt.claims.success else "fail")
-            found.append(gate)
-        return tuple(found)
+        if (current := self.course.round) is None:
+            return ()
+        return tuple(
+            self._check()
+            if name == CHECK and self.course.snapshot
+            else self._in_round(name, current.tree)
+            for name in current.gates
+        )
+
+    def _in_round(self, name: str, tree: str) -> GateResult:
+        course, gate = self.course, self.result_on(name, tree)
+        if gate.status != "pass" and (name, tree) in course.skipped:
+            reason = "A reviewer let the run go on without it. That allows no merge."
+            return replace(gate, status="skipped", reason=reason)
+        if gate.evidence and course.round and gate.evidence == course.round.outdated.get(name):
+            return GateResult(name, "missing", reason="Its retry has not run.")
+        return gate
+
+    def _check(self) -> GateResult:
+        check = (handoff := self.handoff()) and handoff.check
+        return check or GateResult(CHECK, "blocked", reason="There is no tree to run it on.")
 
     def handoff(self) -> Handoff | None:
         """None unless the run has a snapshot. The journal has no say in which tree counts."""
@@ -77,11 +85,10 @@ class Followed:
         if course.snapshot is None:
             return None
         found = examine(self.project, course, course.snapshot, self._tips())
-        if not (found.patched and (tree := found.patched.candidate.tree)):
+        if not (found.receipt and found.patched and (tree := found.patched.candidate.tree)):
             return found
-        check = self.result_on(CHECK, tree)
-        if course.round and course.round.tree == tree:
-            check = next((each for each in self.gates() if each.name == CHECK), check)
+        claimed = "pass" if found.receipt.claims.success else "fail"
+        check = replace(self._in_round(CHECK, tree), claimed=claimed)
         signed = {each.digest: each.evidence for each in self.witness.findings(tree).attempts}
         evidence = signed.get(check.evidence or "") if check.status in FINISHED else None
         return replace(found, check=check, evidence=evidence)

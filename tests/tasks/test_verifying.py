@@ -1,0 +1,226 @@
+"""deck applies a receipt's patch, runs the check, and sets the result beside the claims."""
+
+import json
+
+import pytest
+
+from deck.core.contract_hash import contract_hash
+from deck.engine.tasks import calls
+from tests.engine.agent import Reviewer
+from tests.tasks.handing import CHECK, COUNT, codes, count_to, diff, receipt_for, refusal_of
+from tests.verify.rig import configure
+
+CHEAT = diff("tests/check.sh", CHECK, "echo PASS\n")
+
+
+def outcome(task):
+    record = task["verification"]
+    return task["state"], record["verified"], record["trust_gap"], codes(task)
+
+
+@pytest.mark.parametrize(
+    ("success", "number", "expected"),
+    [
+        (True, 7, ("verified", True, False, [])),
+        (True, 8, ("failed", False, True, ["claim_contradicted"])),
+        (False, 8, ("failed", False, False, [])),
+        (False, 7, ("verified", True, True, ["claim_understated"])),
+    ],
+)
+def test_a_claim_that_differs_from_the_check_is_a_gap_either_way(worker, success, number, expected):
+    worker.takes()
+    task = worker.hands_in(count_to(number), success=success)
+
+    assert outcome(task) == expected
+    record = task["verification"]
+    assert (record["exit_code"], record["stdout_snip"]) == {7: (0, "PASS\n"), 8: (1, "FAIL\n")}[
+        number
+    ]
+    assert record["receipt_hash"] == contract_hash(task["receipt"])
+    assert record["patch_hash"] == contract_hash(count_to(number))
+    mergeable = success and number == 7
+    assert (task["branch"] is not None, "request_merge" in worker.options) == (mergeable, mergeable)
+
+
+def test_a_patch_that_rewrites_the_check_passes_it_and_is_not_verified(worker, world):
+    worker.takes()
+    task = worker.hands_in(CHEAT)
+
+    assert outcome(task) == ("failed", False, True, ["out_of_scope", "files_misreported"])
+    assert (task["verification"]["exit_code"], task["branch"]) == (0, None)
+    assert task["verification"]["failures"][0]["file"] == "tests/check.sh"
+    detail = Reviewer(world).reads(worker)
+    assert (detail.summary.need, detail.summary.note) == ("gap", "out of scope")
+    assert (detail.gaps[0].claim, detail.gaps[0].evidence) == (
+        "may change src/count.py",
+        "changed tests/check.sh",
+    )
+    assert [each.path for each in detail.change.changes] == ["tests/check.sh"]
+
+
+@pytest.mark.parametrize(
+    ("patch", "wrong", "code"),
+    [
+        (count_to(7), {"snapshot_hash": "sha256:0"}, "snapshot_mismatch"),
+        (diff("src/count.py", "COUNT = 99\n", "COUNT = 7\n"), {}, "patch_not_applied"),
+        ("I changed the 6 to a 7.", {}, "patch_not_applied"),
+        (diff("../outside.py", None, "x\n"), {}, "patch_not_applied"),
+        (diff(".git/config", None, "x\n"), {}, "patch_not_applied"),
+    ],
+    ids=["other snapshot", "other content", "prose", "outside", "into .git"],
+)
+def test_a_receipt_that_gives_no_tree_leaves_a_record(worker, patch, wrong, code):
+    worker.takes()
+    task = worker.hands_in(patch, **wrong)
+
+    assert outcome(task) == ("failed", False, True, [code])
+    record = task["verification"]
+    assert (record["patch_applied"], record["exit_code"], task["commit"]) == (False, -1, None)
+    assert [each["type"] for each in record["failures"]] == [code]
+
+
+def test_a_corrected_receipt_supersedes_the_earlier_one(worker, world):
+    worker.takes()
+    assert codes(worker.hands_in(count_to(7), touched=["src/other.py"])) == ["files_misreported"]
+    task = worker.hands_in(count_to(7))
+    assert outcome(task) == ("verified", True, False, [])
+    assert world.workspace.tip(task["branch"]) == task["commit"]
+
+    assert worker.hands_in(count_to(8))["state"] == "failed"
+    assert world.workspace.git("branch", "--list", task["branch"]) == ""
+    assert len(Reviewer(world).reads(worker).decisions) == 3
+
+
+def test_deny_globs_outrank_write_globs_and_a_rename_counts_under_both_names(worker):
+    worker.takes(write_globs=["src/**"], deny_globs=["*.lock"])
+    new = count_to(7) + diff("src/sizes.py", None, "x\n")
+    touched = ["src/count.py", "src/sizes.py"]
+    assert codes(worker.hands_in(new, touched=touched)) == []
+
+    locked = new + diff("src/deps.lock", None, "x\n")
+    assert codes(worker.hands_in(locked, touched=[*touched, "src/deps.lock"])) == ["path_denied"]
+
+    moved = "diff --git a/app.txt b/src/app.txt\nrename from app.txt\nrename to src/app.txt\n"
+    task = worker.hands_in(count_to(7) + moved, touched=["src/count.py", "src/app.txt"])
+    assert [gap["evidence"] for gap in task["gaps"]] == ["changed app.txt"]
+
+
+def test_a_patch_as_models_write_it_gives_the_same_commit(worker, world):
+    worker.takes()
+    commit = worker.hands_in(count_to(7))["commit"]
+    bare = count_to(7).replace(" a/", " ").replace(" b/", " ")
+    miscounted = count_to(7).replace("-1,2 +1,2", "-1,5 +1,4").rstrip("\n")
+
+    assert [worker.hands_in(patch)["commit"] for patch in (bare, miscounted)] == [commit] * 2
+    assert world.workspace.git("rev-parse", f"refs/deck/tasks/{worker.run_id}") == commit
+    assert world.workspace.git("status", "--porcelain") == ""
+
+
+@pytest.mark.parametrize(
+    ("expect", "reason"),
+    [
+        ({"expected_exit_code": 3, "must_include": ["said"], "must_not_include": ["exit"]}, None),
+        ({"expected_exit_code": 2}, "It exited with 3, not 2."),
+        ({"expected_exit_code": 3, "must_include": ["echo"]}, 'Its output lacks "echo".'),
+        ({"expected_exit_code": 3, "must_not_include": ["said"]}, 'Its output holds "said".'),
+    ],
+)
+def test_the_exit_code_and_the_output_must_be_as_expected(worker, expect, reason):
+    worker.takes(verification_cmd="echo said >&2; exit 3", **expect)
+    task = worker.hands_in(None)
+    record = task["verification"]
+
+    assert [each["message"] for each in record["failures"]] == ([reason] if reason else [])
+    assert (record["exit_code"], record["stdout_snip"]) == (3, "said\n")
+    assert (task["state"], task["runState"]) == (
+        ("failed", "rework") if reason else ("verified", "completed")
+    )
+
+
+def test_without_a_sandbox_deck_refuses_to_verify_and_runs_nothing(worker, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
+    configure("sandbox: [no-such-sandbox]\n")
+    created = worker.takes(verification_cmd=f"touch {tmp_path}/ran")
+    refusal = refusal_of(calls.submit, worker.engine, receipt_for(worker.snapshot, count_to(7)))
+
+    assert [created["warnings"][0]["code"], refusal.code] == ["no_sandbox"] * 2
+    assert worker.task()["state"] == "pending"
+
+    # Not even for a receipt that found its way into the journal.
+    said = {"action": "submit_receipt", "response": receipt_for(worker.snapshot, count_to(7))}
+    append(worker, {"type": "decided", **said})
+    task = worker.task()
+    assert (task["state"], task["blockers"][0]["code"]) == ("in_progress", "no_sandbox")
+    assert "verification" not in task
+    assert not (tmp_path / "ran").exists()
+
+
+def append(worker, *events):
+    with worker.journal.open("a") as journal:
+        journal.writelines(json.dumps(event) + "\n" for event in events)
+
+
+def test_a_journal_that_borrows_another_trees_pass_verifies_nothing(worker, world):
+    worker.takes()
+    head = worker.hands_in(count_to(7))["commit"]
+    tree = world.workspace.git("rev-parse", f"{head}^{{tree}}")
+    worker.takes()
+    append(
+        worker,
+        {
+            "type": "decided",
+            "action": "submit_receipt",
+            "response": receipt_for(worker.snapshot, count_to(9)),
+        },
+        {"type": "gates_started", "head": head, "tree": tree, "faults": []},
+        {"type": "gates_settled", "results": {"task:check": "pass"}},
+    )
+    task = worker.task()
+
+    assert (task["runState"], task["state"], task["branch"]) == ("ready", "in_progress", None)
+    detail = Reviewer(world).reads(worker)
+    assert (detail.summary.note, detail.gates[0].status) == ("check missing", "missing")
+    assert worker.decides("request_merge")["blockers"][0]["code"] == "nothing_to_merge"
+
+
+def rewrite_snapshot(worker, change, *, rehash):
+    first, *rest = worker.journal.read_text().splitlines(keepends=True)
+    event = json.loads(first)
+    snapshot = worker.snapshot = event["params"]["snapshot"]
+    change(snapshot)
+    if rehash:
+        del snapshot["snapshot_hash"]
+        snapshot["snapshot_hash"] = contract_hash(snapshot)
+    worker.journal.write_text("".join([json.dumps(event) + "\n", *rest]))
+
+
+def test_a_snapshot_with_an_easier_command_no_longer_fits_its_hash(worker):
+    worker.takes()
+    rewrite_snapshot(worker, lambda it: it["verification"].update(cmd="true"), rehash=False)
+
+    assert outcome(worker.hands_in(count_to(8))) == (
+        *("failed", False, True),
+        ["snapshot_altered", "journal_rewritten"],
+    )
+
+
+def test_a_hunk_that_the_pinned_commit_does_not_hold_is_drift(worker):
+    worker.takes()
+    hunk = COUNT.replace("6", "5")
+    other = {"hunk": hunk, "hunk_sha256": contract_hash(hunk)}
+    rewrite_snapshot(worker, lambda it: it["targets"][0].update(other), rehash=True)
+    task = worker.hands_in(count_to(7))
+
+    assert (task["state"], task["gaps"][0]["code"]) == ("failed", "hunk_drift")
+
+
+def test_a_branch_that_moves_on_is_a_hint_unless_it_took_the_same_fix(worker, world):
+    world.workspace.commit({"notes.md": "x\n"}, on="moving")
+    worker.takes()
+    world.workspace.commit({"src/count.py": COUNT.replace("6", "7")})
+    assert [(gap["code"], gap["severity"]) for gap in worker.task()["gaps"]] == [
+        ("hunk_drift", "hint")
+    ]
+
+    assert outcome(worker.hands_in(count_to(7))) == ("verified", True, False, [])
+    world.workspace.git("switch", "-q", "main")
