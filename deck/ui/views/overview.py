@@ -84,7 +84,9 @@ def page(detail: Detail, width: int) -> list[Content]:
         [ink(f"The agent has been {silent}.", WARN)] if silent else [],
         _verdict(merge, width) if merge else task.verdict(detail.handoff, width),
         [] if merge else plan,
-        decisions.pending_in_brief(detail.pending_decision, width),
+        []
+        if task.speaks_for(detail)
+        else decisions.pending_in_brief(detail.pending_decision, width),
         evidence.gate_table(detail.gates, width),
         gaps.in_brief((gap for gap in detail.gaps if not (told and gap.is_open)), width),
         cautions(detail, width),

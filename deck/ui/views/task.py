@@ -2,12 +2,19 @@
 
 from textual.content import Content
 
+from deck.core.runs import Detail
 from deck.core.tasks.handoff import Handoff
 from deck.core.text import listed
 from deck.ui.views.ink import BAD, GOOD, MUTED, heading, ink, label, line, paragraphs, prose, short
 
 _FACT = 12
 _MOST_LINES = 6  # of one fact
+
+
+def speaks_for(detail: Detail) -> bool:
+    """A verdict implies the agent's next step, so its options need not push the gaps down."""
+    pending = detail.pending_decision
+    return detail.handoff is not None and not (pending and pending.for_human)
 
 
 def verdict(handoff: Handoff | None, width: int) -> list[Content]:
@@ -21,7 +28,7 @@ def verdict(handoff: Handoff | None, width: int) -> list[Content]:
     if handoff.has_verdict and handoff.receipt:
         said = "success" if handoff.receipt.claims.success else "failure too"
         return [line(ink("✗ Not verified", BAD), ink(f"  The receipt claims {said}.", MUTED))]
-    return []
+    return [ink("… Waiting for a receipt.", MUTED)] if handoff.state == "pending" else []
 
 
 def records(handoff: Handoff | None, width: int) -> list[Content]:
