@@ -127,6 +127,9 @@ class DeckScreen(Layout):
             await self._acts.answer(detail)
         elif selected and selected in waiting:
             self._acts.acknowledge_gap(detail.summary.key, selected)
+        elif selected and selected.acknowledged:  # A held key must not go through them all.
+            self.enter_detail()
+            self._acts.refuse("This gap is acknowledged. Select the next one with j or k.")
         else:
             self.pane.open("gaps")
             self.pane.gaps.rows.select(waiting[0].id)

@@ -52,9 +52,10 @@ async def test_each_gap_leads_to_its_hunk_and_log_and_is_acknowledged_before_sig
 
         reviewer.presses("escape", "a")
         await reviewer.sees("△ acknowledged", "▲ review")
-        reviewer.presses("m")
+        reviewer.presses(*"maaa")
+        await reviewer.sees("Select the next one", "▲ review")
         assert not reviewer.in_dialog
-        reviewer.presses("a", "L")
+        reviewer.presses("j", "L")
         await reviewer.sees("rules_changed", "This gap has no log")
         reviewer.presses("a")
         await reviewer.opens_merge_dialog()
