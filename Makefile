@@ -1,8 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+OPENAPI_VERSION := 24.0.0
 
-.PHONY: demo test check format screenshots bench clean
+.PHONY: demo test check format screenshots bench openapi clean
 
 demo: $(VENV)/.installed
 	$(BIN)/deck demo
@@ -27,8 +28,11 @@ screenshots: $(VENV)/.installed-dev
 bench: $(VENV)/.installed-dev
 	$(BIN)/python -m benchmarks $(ONLY)
 
+# GitHub's description of its API, which the tests hold their stand-in against.
+openapi: .openapi/$(OPENAPI_VERSION)
+
 clean:
-	rm -rf $(VENV) .mypy_cache .ruff_cache .pytest_cache .import_linter_cache .hypothesis
+	rm -rf $(VENV) .openapi .mypy_cache .ruff_cache .pytest_cache .import_linter_cache .hypothesis
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
@@ -40,3 +44,11 @@ $(VENV)/.installed: pyproject.toml | $(BIN)/pip
 $(VENV)/.installed-dev: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	touch $@ $(VENV)/.installed
+
+# The package unpacks to 400 MB, and one file of it is needed.
+.openapi/$(OPENAPI_VERSION):
+	rm -rf .openapi && mkdir .openapi
+	cd .openapi && npm pack --silent @octokit/openapi@$(OPENAPI_VERSION)
+	cd .openapi && tar -xzf *.tgz --strip-components=2 package/generated/api.github.com.json
+	rm .openapi/*.tgz
+	touch $@

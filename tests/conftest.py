@@ -1,12 +1,17 @@
-"""Every test gets a home of its own, so that none can touch the user's keys or settings."""
+"""Every test gets a home of its own, so that none can touch the user's keys, settings or GitHub."""
 
 import os
 
 import pytest
 
+from tests.github import nowhere
 from tests.world import World
 
 _INHERITED = ("XDG_", "GIT_", "SSH_", "GH_", "GITHUB_", "DECK_")
+
+
+def pytest_configure():
+    nowhere.keep_off_github()
 
 
 @pytest.fixture(autouse=True)
@@ -21,6 +26,8 @@ def make_home(tmp_path, monkeypatch):
         monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(folder))
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+    for name, address in nowhere.ADDRESSES.items():
+        monkeypatch.setenv(name, address)
     return folder
 
 
@@ -28,3 +35,12 @@ def make_home(tmp_path, monkeypatch):
 def world(tmp_path, home):
     """A workspace whose origin is a bare forge with a policy on main. No hook is installed."""
     return World.create(tmp_path)
+
+
+@pytest.fixture
+def hub(tmp_path, home, monkeypatch):
+    """A stand-in for GitHub with one repository, and the reviewer's token in the environment."""
+    from tests.github.standin import serving
+
+    with serving(tmp_path / "github", monkeypatch) as standin:
+        yield standin

@@ -51,6 +51,7 @@ class GateResult:
     isolation: str | None = None
     evidence: str | None = None  # digest of the evidence behind the status
     log: Content | None = None
+    source: Literal["forge"] | None = None  # a check that deck read, rather than ran
 
     @property
     def failed(self) -> bool:

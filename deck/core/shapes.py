@@ -64,6 +64,7 @@ def gate_json(gate: GateResult) -> Json:
         "failedTests": list(gate.failed_tests),
         "attempt": gate.attempt,
         "isolation": gate.isolation,
+        "source": gate.source,
         "log": str(log.root.joinpath(*log.parts)) if log and log.root else None,
     }
 

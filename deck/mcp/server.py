@@ -80,7 +80,7 @@ def _described(tool: Tool[Any]) -> types.Tool:
         read_only_hint=tool.read_only,
         destructive_hint=False,
         idempotent_hint=tool.idempotent or tool.read_only,
-        open_world_hint=False,
+        open_world_hint=tool.open_world,
     )
     return types.Tool(
         name=tool.name,

@@ -59,6 +59,7 @@ class Tool(Generic[A]):
     answer: Callable[[Caller, A], Json]  # may block; raises DeckError to refuse
     read_only: bool = False
     idempotent: bool = False
+    open_world: bool = False  # it brings in text from outside the workspace
     # Tried first, on the event loop, so it must not block. None leaves the call to `answer`.
     at_once: Callable[[Caller, A], Json | None] | None = None
 

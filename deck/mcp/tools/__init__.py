@@ -3,11 +3,12 @@
 from typing import Any
 
 from deck.mcp.tool import Tool
-from deck.mcp.tools import library, merges, runs, tasks
+from deck.mcp.tools import library, merges, pulls, runs, tasks
 
 TOOLS: tuple[Tool[Any], ...] = (
     *runs.TOOLS,
     *merges.TOOLS,
+    *pulls.TOOLS,
     *tasks.TOOLS,
     *library.TOOLS,
 )
