@@ -56,7 +56,7 @@ class Outlook:
                 place._replace(state=course.state) if course and not _only_merges(course) else place
             )
         if course and not course.ending and self.followed and (task := self.followed.handoff()):
-            return tasks.place_of(task, view.place_of(course))
+            return tasks.place_of(task, view.place_of(course), self.seen.acknowledged)
         return view.place_of(course) if course else None
 
     def row(self, summary: Summary) -> Summary:

@@ -9,6 +9,7 @@ from tests.builtin.project import SECRET, TOTALS, answer_to, files_in, items, su
 from tests.engine.agent import Reviewer
 from tests.grounding.debugging import claim, enough_for, quoting, stages
 from tests.mcp.client import connected
+from tests.tasks.handing import receipt_for
 from tests.world import REVIEWER
 
 
@@ -247,6 +248,18 @@ def test_grounded_debug(run, world):
     assert [gap["code"] for gap in request["gaps"]] == ["claim_ungrounded"]
     assert world.show(request["runId"])["grounding"] == run.status["grounding"]
     run.client.settled(request["runId"])
+
+
+def test_task_handoff(run):
+    failure = {"failureMessage": "No totals", "failureFileRel": "app.txt", "runnerOutputSnip": ""}
+    check = {"targetFiles": ["shop/totals.py"], "verificationCmd": "grep round shop/totals.py"}
+    task = run.client.call("create_task_snapshot", procedure="triage", **failure, **check)
+    run.run_id = task["runId"]
+    run.status = run.client.decides(
+        run.run_id, "submit_receipt", receipt_for(task["snapshot"], None)
+    )
+
+    assert json.loads(run.artifact("receipt.json"))["task_id"] == task["taskId"]
 
 
 def test_merge_request(run, world):

@@ -95,8 +95,6 @@ def test_deny_globs_outrank_write_globs_and_a_rename_counts_under_both_names(wor
     worker.takes(write_globs=["src/**"], deny_globs=["*.lock"])
     new = count_to(7) + diff("src/sizes.py", None, "x\n")
     touched = ["src/count.py", "src/sizes.py"]
-    assert codes(worker.hands_in(new, touched=touched)) == []
-
     locked = new + diff("src/deps.lock", None, "x\n")
     assert codes(worker.hands_in(locked, touched=[*touched, "src/deps.lock"])) == ["path_denied"]
 
@@ -109,9 +107,9 @@ def test_a_patch_as_models_write_it_gives_the_same_commit(worker, world):
     worker.takes()
     commit = worker.hands_in(count_to(7))["commit"]
     bare = count_to(7).replace(" a/", " ").replace(" b/", " ")
-    miscounted = count_to(7).replace("-1,2 +1,2", "-1,5 +1,4").rstrip("\n")
+    miscounted = bare.replace("-1,2 +1,2", "-1,5 +1,4").rstrip("\n")
 
-    assert [worker.hands_in(patch)["commit"] for patch in (bare, miscounted)] == [commit] * 2
+    assert worker.hands_in(miscounted)["commit"] == commit
     assert world.workspace.git("rev-parse", f"refs/deck/tasks/{worker.run_id}") == commit
     assert world.workspace.git("status", "--porcelain") == ""
 

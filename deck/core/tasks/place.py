@@ -1,14 +1,18 @@
 """A task's place in the queue."""
 
+from collections.abc import Collection
+
 from deck.core.tasks.handoff import Handoff
 from deck.core.triage import Place
 
 
-def place_of(handoff: Handoff, place: Place) -> Place:
+def place_of(handoff: Handoff, place: Place, acknowledged: Collection[str]) -> Place:
     """Says what became of the receipt, where the run waits for the agent's next choice."""
     if place.need not in ("decision", "working"):
         return place
-    if gap := next((each for each in handoff.gaps if each.severity != "hint"), None):
+    if gap := next(
+        (each for each in handoff.gaps if each.is_open and each.id not in acknowledged), None
+    ):
         return place._replace(need="gap", note=gap.code.replace("_", " "))
     if handoff.verified:
         return place._replace(note="patch verified" if handoff.mergeable else "verified")

@@ -58,7 +58,6 @@ def arrange(bench: Workbench, moves: Moves) -> None:
     if wanted is None:
         bench.git.attempt("branch", "-D", "--", name)
         return
-    keep(bench, course.run_id, wanted, handoff.snapshot.repo.commit_sha)
     # Unlike update-ref, this refuses a branch that a working tree has checked out.
     moved = bench.git.attempt("branch", "-f", "--no-track", "--", name, wanted)
     if moved.code:

@@ -87,6 +87,9 @@ def listing(
         if procedure not in (None, found.procedure) or determinism not in (None, found.determinism):
             continue
         with contextlib.suppress(DeckError):
+            # Old tasks are many, and to look at one means applying its patch.
+            if state is None and bench.survey.own(found.run_id)[1].read().run.ended:
+                continue
             followed = bench.survey.look(found.run_id).followed
             if followed is None or (followed.course.ending and state is None):
                 continue
