@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer
 from deck.core.authored import Authored, Text, Whole
 from deck.core.contract_hash import contract_hash
 from deck.core.diagnostics import DeckError
-from deck.core.plans.reading import read_model, shape_of
+from deck.core.plans.reading import read_model
 from deck.lock.rules import is_branch_name
 
 SCHEMA_VERSION = "1.0.0"
@@ -193,10 +193,5 @@ def parse_plan(data: bytes, path: str = "plan.json") -> Plan:
     """A plan that can be put in order. Raises DeckError with every fault found."""
     plan, faults = read_model(Plan, data, path)
     if plan is None or faults:
-        raise DeckError(*faults)
+        raise DeckError(*(fault for _, fault in faults))
     return plan
-
-
-def plan_as_written(data: bytes, path: str = "plan.json") -> Plan:
-    """Like `parse_plan`, but cycles and unknown or repeated names are left to the caller."""
-    return shape_of(Plan, data, path)

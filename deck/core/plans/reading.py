@@ -1,4 +1,4 @@
-"""Reads a plan's bytes, and finds every fault at once: in its shape, and in how it fits together."""
+"""Reads a plan's bytes, and finds every fault at once, both of shape and of fit."""
 
 import contextlib
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from deck.core.authored import Place, content_of, faults_in
-from deck.core.diagnostics import DeckError, Diagnostic, unknown_name
+from deck.core.diagnostics import Diagnostic, unknown_name
 from deck.core.json_object import json_object
 from deck.core.plans.order import Node, order_of
 from deck.lock.document import Document, DocumentError, load
@@ -18,19 +18,7 @@ Found = tuple[Place, Diagnostic]
 _GUESSES = 20  # Each one reads every name.
 
 
-def read_model(model: type[M], data: bytes, path: str) -> tuple[M | None, list[Diagnostic]]:
-    plan, faults = placed_faults(model, data, path)
-    return plan, [diagnostic for _, diagnostic in faults]
-
-
-def shape_of(model: type[M], data: bytes, path: str) -> M:
-    plan, faults = read_model(model, data, path)
-    if plan is None:
-        raise DeckError(*faults)
-    return plan
-
-
-def placed_faults(model: type[M], data: bytes, path: str) -> tuple[M | None, list[Found]]:
+def read_model(model: type[M], data: bytes, path: str) -> tuple[M | None, list[Found]]:
     """The model, unless its shape is wrong, and each fault with its place in the file."""
     try:
         document = Document(json_object(data))
@@ -51,7 +39,7 @@ def with_lines(found: list[Found], data: bytes) -> list[Found]:
     lines = None
     with contextlib.suppress(DocumentError):
         lines = load(data) if found else None
-    placed = [(place, replace(d, line=lines and lines.line_of(place))) for place, d in found]
+    placed = [(at, replace(d, line=lines.line_of(at) if lines else None)) for at, d in found]
     return sorted(placed, key=lambda each: each[1].line or 0)
 
 
@@ -101,11 +89,8 @@ def _listed(value: object) -> list[Any]:
 
 def _names(value: object) -> list[str]:
     """A number counts as its digits, as it does in the model."""
-    return [str(one).lower() if not isinstance(one, str) else one for one in _texts(value)]
-
-
-def _texts(value: object) -> list[object]:
-    return [one for one in _listed(value) if isinstance(one, str | int | float) and one != ""]
+    plain = (one for one in _listed(value) if isinstance(one, str | int | float) and one != "")
+    return [one if isinstance(one, str) else str(one).lower() for one in plain]
 
 
 def _named(value: object, key: str) -> list[tuple[int, str, dict[str, Any]]]:
