@@ -1,4 +1,4 @@
-"""`deck mcp`."""
+"""`deck mcp [--lexrunner-names]`"""
 
 import gc
 import os
@@ -17,7 +17,7 @@ _BOOT_SECONDS = 5  # Codex gives a server ten seconds to start.
 _GRACE_SECONDS = 3  # On a busy machine, loading alone can use that up.
 
 
-def run(_: Namespace) -> int:
+def run(args: Namespace) -> int:
     engine = Engine(_workspace())
     gc.disable()  # What is loaded now lives as long as the server, so collecting only slows it.
     with ThreadPoolExecutor(1) as worker:
@@ -36,7 +36,7 @@ def run(_: Namespace) -> int:
             return 2
         if sys.stdin.isatty():
             say("This is for an MCP client to start. `deck init` registers it.", to=sys.stderr)
-        serve(engine, worker)
+        serve(engine, worker, lexrunner_names=args.lexrunner_names)
     return 0
 
 

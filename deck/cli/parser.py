@@ -93,20 +93,24 @@ def parse(argv: list[str]) -> argparse.Namespace:
     show.add_argument("run", metavar="RUN", help="a run's id, or enough of its start or end")
     show.add_argument("--source", metavar="SOURCE", help=_SOURCE)
 
-    validate = command("validate", "check the policy, procedures and personas", json=True)
+    validate = command("validate", "check the policy, procedures, personas and plans", json=True)
     validate.add_argument(
         "paths", metavar="PATH", nargs="*", help="a file or a folder (default: this project's)"
     )
     validate.add_argument("--strict", action="store_true", help="fail on warnings too")
 
     schema = command("schema", "print a JSON Schema for an editor")
-    kinds = ("policy", "procedure", "persona", "config")
+    kinds = ("policy", "procedure", "persona", "config", "plan", "scope")
     schema.add_argument("kind", nargs="?", choices=kinds, help="default: all of them, by name")
 
+    _plan(command("plan", "plan a batch of branches, and find its order and conflicts"))
     _ground(command("ground", "print the plan for debugging a problem from evidence"))
     command("audit", "check every commit on the protected branches since the anchor", json=True)
     command("doctor", "check the set-up, and say how strong the lock is", json=True)
-    command("mcp", "serve agents over MCP, on standard input and output")
+    mcp = command("mcp", "serve agents over MCP, on standard input and output")
+    mcp.add_argument(
+        "--lexrunner-names", action="store_true", help="offer the tools under LexRunner's names too"
+    )
 
     hook = command("hook", "check an agent's tool call; early feedback, not the lock")
     hook.add_argument("client", choices=HOOK_CLIENTS, help="whose call is on standard input")
@@ -114,6 +118,38 @@ def parse(argv: list[str]) -> argparse.Namespace:
     if argv and argv[0] in summaries:
         return parser.parse_args(argv)
     return _tui_parser(summaries).parse_intermixed_args(argv)
+
+
+def _plan(parser: argparse.ArgumentParser) -> None:
+    actions = parser.add_subparsers(dest="action", required=True)
+    create = actions.add_parser("create", help="write a plan.json", allow_abbrev=False)
+    create.add_argument(
+        "branches", metavar="BRANCH", nargs="*", help="default: as scope.yml says, else all"
+    )
+    create.add_argument("--requests", action="store_true", help="take the open merge requests")
+    create.add_argument("--target", metavar="BRANCH", help="default: the root branch")
+    create.add_argument(
+        "--require", metavar="GATE", action="append", help="default: the policy's gates"
+    )
+    create.add_argument(
+        "--max-workers", metavar="N", type=int, default=2, help="gates at once (default: 2)"
+    )
+    create.add_argument("--out", metavar="FOLDER", help="default: .deck/runner")
+    github = create.add_argument_group("pull requests")
+    github.add_argument(
+        "--github", action=argparse.BooleanOptionalAction, help="take the open pull requests"
+    )
+    github.add_argument("--query", metavar="TEXT", help="in GitHub's search syntax")
+    github.add_argument("--label", action="append", default=[], help="any of them; * is any text")
+    github.add_argument("--no-drafts", action="store_true", help="leave out drafts")
+    github.add_argument(
+        "--exclude", metavar="NUMBER", type=int, action="append", default=[], help="leave it out"
+    )
+    github.add_argument("--repo", metavar="OWNER/REPO", help="default: origin's")
+    analyze = actions.add_parser("analyze", help="its order and conflicts", allow_abbrev=False)
+    analyze.add_argument("file", metavar="FILE", nargs="?", help="default: what create wrote")
+    for action in (create, analyze):
+        action.add_argument("--json", action="store_true", help="print JSON")
 
 
 def _ground(parser: argparse.ArgumentParser) -> None:

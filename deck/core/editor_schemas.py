@@ -8,6 +8,8 @@ from pydantic_core import core_schema
 
 from deck.core.authored import Authored
 from deck.core.config import Config
+from deck.core.plans.model import Plan
+from deck.core.plans.scope import Scope
 from deck.core.policy import Policy
 from deck.core.procedures.lexrunner import LexRunnerProcedure
 from deck.core.procedures.model import Persona, Procedure
@@ -17,6 +19,8 @@ MODELS: Mapping[str, type[Authored]] = {
     "procedure": Procedure,
     "persona": Persona,
     "config": Config,
+    "plan": Plan,
+    "scope": Scope,
 }
 _SCALAR = ["string", "number", "boolean"]
 

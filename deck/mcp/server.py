@@ -19,23 +19,28 @@ from deck.mcp.instructions import INSTRUCTIONS
 from deck.mcp.replies import refusal, reply
 from deck.mcp.tool import Caller, Tool
 from deck.mcp.tools import TOOLS
+from deck.mcp.tools.aliases import aliases_of
 from deck.store import files
 
 Context = ServerRequestContext[Any]
-_BY_NAME = {tool.name: tool for tool in TOOLS}
 
 
-def serve(engine: Engine, worker: Executor) -> None:
+def serve(engine: Engine, worker: Executor, *, lexrunner_names: bool = False) -> None:
     """Until the client closes stdin. `worker` has one thread: an engine takes a call at a time."""
+    tools = {tool.name: tool for tool in (*TOOLS, *aliases_of(TOOLS if lexrunner_names else ()))}
 
     async def list_tools(_: Context, __: object) -> types.ListToolsResult:
-        return types.ListToolsResult(tools=[_described(tool) for tool in TOOLS])
+        return types.ListToolsResult(tools=[_described(tool) for tool in tools.values()])
 
     async def call_tool(context: Context, call: types.CallToolRequestParams) -> Any:
         given, client = call.arguments or {}, context.session.client_params
         caller = Caller(engine, one_line(client.client_info.name[:100]) if client else None)
         try:
-            return reply(await _answer(caller, worker, call.name, given))
+            if (tool := tools.get(call.name)) is None:
+                raise DeckError(
+                    unknown_name("unknown_tool", "name", "tool", call.name[:100], tools)
+                )
+            return reply(await _answer(caller, worker, tool, given))
         except Exception as cause:
             return refusal(_explained(cause, call.name).diagnostics, given.get("runId"))
 
@@ -55,9 +60,7 @@ async def _run(server: Server[Any]) -> None:
         await server.run(incoming, outgoing, server.create_initialization_options())
 
 
-async def _answer(caller: Caller, worker: Executor, name: str, given: Json) -> Json:
-    if (tool := _BY_NAME.get(name)) is None:
-        raise DeckError(unknown_name("unknown_tool", "name", "tool", name[:100], _BY_NAME))
+async def _answer(caller: Caller, worker: Executor, tool: Tool[Any], given: Json) -> Json:
     arguments = tool.read(given)
     if tool.at_once and (known := tool.at_once(caller, arguments)) is not None:
         return known

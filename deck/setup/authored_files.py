@@ -7,10 +7,12 @@ from pathlib import Path
 
 from deck.core.authored import read_document
 from deck.core.diagnostics import DeckError, Diagnostic, closest
+from deck.core.json_object import json_object
+from deck.core.plans.model import MAX_BYTES as MAX_PLAN_BYTES
 from deck.core.procedures.catalog import KINDS
-from deck.lock.document import MAX_BYTES
+from deck.lock.document import MAX_BYTES, DocumentError
 from deck.lock.rules import POLICY_PATH
-from deck.store import files
+from deck.store import files, plans
 from deck.store.definitions import is_definition
 from deck.store.workspace import find_workspace
 
@@ -20,8 +22,9 @@ _SIGNS = {
     "personas": {"mode", "procedures", "forbidden"},
     "policy": {"protected", "reviewers"},
     "config": {"sandbox", "maxParallelGates"},
+    "scope": {"selectors", "pin_commits"},
 }
-_PLACES = ("policy.yaml", *KINDS)
+_PLACES = ("policy.yaml", "scope.yml", *KINDS)
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,7 @@ def files_named(path: Path, here: Path) -> tuple[list[Found], list[Diagnostic]]:
         raise files.explain(cause, Path(_label(path, here))) from None
     top = next((e.parent for e in (path / ".deck", path, *path.parents) if _is_deck(e)), None)
     found, remarks = project_files(top, here) if top else ([], [])
+    found += _plan_files(top, here) if top and path in (top, top / ".deck") else []
     found = [each for each in found if each.path.is_relative_to(path)]
     if top and (found or path in (top, top / ".deck")):
         wanted = _label(path, here)
@@ -82,7 +86,9 @@ def project_files(project: Path, here: Path) -> tuple[list[Found], list[Diagnost
                 found += _definitions(project, name, here, remarks)
             except DeckError as cause:
                 remarks.append(replace(cause.diagnostic, path=label))
-        elif _is_meant(name) and (meant := closest(name, _PLACES, 0.7)):
+        elif (
+            name not in plans.SCOPES and _is_meant(name) and (meant := closest(name, _PLACES, 0.7))
+        ):
             remarks.append(_ignored(label, f'Did you mean "{meant}"?'))
     if "policy.yaml" not in names:
         message = "There is no policy, so no gate's name was checked."
@@ -90,6 +96,18 @@ def project_files(project: Path, here: Path) -> tuple[list[Found], list[Diagnost
         missing = Diagnostic("policy_missing", label, message, advice)
         remarks.append(replace(missing, severity="warning") if found else missing)
     return found, remarks
+
+
+def _plan_files(project: Path, here: Path) -> list[Found]:
+    """The scope and the plan that the tools take when none is named."""
+    try:
+        scope, places = plans.usual_scope(project), plans.usual_plans(project)
+    except DeckError:  # The profile lies outside the project, where deck reads nothing.
+        return []
+    there = [_loose(project / each, here) for each in places if os.path.lexists(project / each)]
+    # Other tools keep a plan.json at the top too.
+    ours = [e for e in there if e.path.parent != project or b'"schemaVersion"' in e.data]
+    return [*ours[:1], *([_loose(project / scope, here)] if scope else [])]
 
 
 def _definitions(
@@ -103,11 +121,13 @@ def _definitions(
             remarks.append(_ignored(_label(project / ".deck" / kind / name, here), advice))
 
 
-def _read(root: Path, parts: tuple[str, ...], kind: str | None, here: Path) -> Found:
+def _read(
+    root: Path, parts: tuple[str, ...], kind: str | None, here: Path, limit: int = MAX_BYTES
+) -> Found:
     path = root.joinpath(*parts)
     found = Found(path, _label(path, here), kind, root)
     try:
-        return replace(found, data=files.read(root, *parts, limit=MAX_BYTES) or b"")
+        return replace(found, data=files.read(root, *parts, limit=limit) or b"")
     except DeckError as cause:
         return replace(found, problem=replace(cause.diagnostic, path=found.label))
 
@@ -115,11 +135,12 @@ def _read(root: Path, parts: tuple[str, ...], kind: str | None, here: Path) -> F
 def _loose(path: Path, here: Path) -> Found:
     """A file that deck would not come upon by itself. It may be a link."""
     real, label = Path(os.path.realpath(path)), _label(path, here)
-    found = replace(
-        _read(real.parent, (real.name,), None, here), path=path, label=label, project=None
-    )
+    found = _read(real.parent, (real.name,), None, here, MAX_PLAN_BYTES)
+    found = replace(found, path=path, label=label, project=None)
     if found.problem:
         return replace(found, problem=replace(found.problem, path=label))
+    if _is_plan(path, found.data):
+        return replace(found, kind="plan")
     try:
         value = read_document(found.data, label).value
     except DeckError as cause:
@@ -129,9 +150,20 @@ def _loose(path: Path, here: Path) -> Found:
     by_place = (kind for kind in _SIGNS if kind in (path.stem, path.parent.name))
     if kind := next(by_content, None) or next(by_place, None):
         return replace(found, kind=kind)
-    message = "This is no policy, procedure, persona or config."
-    advice = "A policy has `protected`, a procedure has `states`, and a persona has `mode`."
+    message = "This is no policy, procedure, persona, config, plan or scope."
+    advice = "A policy has `protected`, a procedure `states`, a persona `mode` and a plan `items`."
     return replace(found, problem=Diagnostic("unknown_kind", label, message, advice))
+
+
+def _is_plan(path: Path, data: bytes) -> bool:
+    """Told apart first, since a plan may be too large for the reader of the other kinds."""
+    if path.name.lower() == plans.PLAN:
+        return True
+    try:
+        keys = json_object(data).keys()
+    except DocumentError:
+        return False
+    return "schemaVersion" in keys and bool(keys & {"items", "gitInputs"})
 
 
 def _is_deck(path: Path) -> bool:

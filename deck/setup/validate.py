@@ -8,6 +8,10 @@ from pathlib import Path
 from deck.core.authored import read_document
 from deck.core.config import parse_config
 from deck.core.diagnostics import DeckError, Diagnostic, closest, error
+from deck.core.plans.model import Plan
+from deck.core.plans.reading import read_model, with_lines
+from deck.core.plans.remarks import remarks_on
+from deck.core.plans.scope import parse_scope
 from deck.core.policy import parse_policy
 from deck.core.procedures.catalog import KINDS, Catalog, File, catalog_of
 from deck.core.procedures.lint import catalog_faults, shadowed_drafts
@@ -40,7 +44,7 @@ def validate(paths: Sequence[Path], here: Path) -> Report:
         report.checked += [each.label for each in named.values()]
         report.diagnostics += _check(project, list(named.values()), here)
     if not report.checked and not report.diagnostics:
-        advice = "Name a policy, a procedure, a persona or a folder that holds some."
+        advice = "Name a policy, a procedure, a persona, a plan or a folder that holds some."
         raise error("unknown_kind", paths[0], "There is nothing here to check.", advice)
     report.diagnostics.sort(key=lambda each: (each.path, each.line or 0))
     return report
@@ -50,15 +54,17 @@ def _check(project: Path, named: list[Found], here: Path) -> Iterator[Diagnostic
     """The project's other files are read too, since the named ones may refer to them."""
     paths = {each.path for each in named}
     around = [each for each in project_files(project, here)[0] if each.path not in paths]
+    policy = next((each for each in (*named, *around) if each.kind == "policy"), None)
     for each in named:
         if each.problem:
             yield each.problem
+        elif each.kind == "plan":
+            yield from _plan_faults(each, gate_names(policy))
         elif check := _CHECKS.get(each.kind or ""):
             try:
                 yield from check(each)
             except DeckError as cause:
                 yield from cause.diagnostics
-    policy = next((each for each in (*named, *around) if each.kind == "policy"), None)
     drafts = _catalog([each for each in (*around, *named) if each.project])
     elsewhere = _catalog([each for each in named if not each.project])
     found = catalog_faults(elsewhere.over(drafts.over(builtins())), gate_names(policy))
@@ -82,10 +88,22 @@ def _config_faults(file: Found) -> Iterator[Diagnostic]:
     yield from ()
 
 
+def _scope_faults(file: Found) -> Iterator[Diagnostic]:
+    parse_scope(file.data, file.label)
+    yield from ()
+
+
+def _plan_faults(file: Found, gates: list[str] | None) -> Iterator[Diagnostic]:
+    plan, faults = read_model(Plan, file.data, file.label)
+    remarks = list(remarks_on(plan, file.label, gates)) if plan else []
+    yield from (found for _, found in (*faults, *with_lines(remarks, file.data)))
+
+
 # The kinds that stand alone. Each check may also raise DeckError.
 _CHECKS: dict[str, Callable[[Found], Iterator[Diagnostic]]] = {
     "policy": _policy_faults,
     "config": _config_faults,
+    "scope": _scope_faults,
 }
 
 

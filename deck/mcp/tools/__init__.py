@@ -3,12 +3,13 @@
 from typing import Any
 
 from deck.mcp.tool import Tool
-from deck.mcp.tools import library, merges, pulls, runs, tasks
+from deck.mcp.tools import library, merges, plans, pulls, runs, tasks
 
 TOOLS: tuple[Tool[Any], ...] = (
     *runs.TOOLS,
     *merges.TOOLS,
     *pulls.TOOLS,
+    *plans.TOOLS,
     *tasks.TOOLS,
     *library.TOOLS,
 )

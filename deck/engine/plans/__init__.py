@@ -1,0 +1,1 @@
+"""Creating, checking and analysing plans, for the MCP tools and `deck plan`."""

@@ -1,0 +1,127 @@
+"""The open pull requests that a plan is made from."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import cache
+
+from deck.core.diagnostics import Diagnostic, error
+from deck.core.github.addresses import Host, RepoName, host_from, repo_name
+from deck.core.github.records import Pull
+from deck.core.plans.ancestry import depends_on
+from deck.core.plans.drafting import Meaning, Offer
+from deck.engine.plans.sources import UMBRELLAS, Found, Ground
+from deck.github.client import SEARCH_REACH, connect
+from deck.github.replies import GitHubError
+
+_MOST = 1000
+_NUMBER = re.compile(r"(?:PR-|(?:([\w.-]+/[\w.-]+))?#)(\d{1,10})", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Wanted:
+    owner: str | None = None
+    repo: str | None = None
+    queries: Sequence[str] = ()  # any of them
+    labels: Sequence[str] = ()  # any of them; `*` stands for any text
+    without_labels: Sequence[str] = ()
+    drafts: bool = True
+    without: Sequence[int] = ()
+
+    def admits(self, pull: Pull) -> bool:
+        return (
+            (not self.labels or _bears(pull, self.labels))
+            and not _bears(pull, self.without_labels)
+            and (self.drafts or not pull.draft)
+            and pull.number not in self.without
+        )
+
+
+def pull_requests(ground: Ground, wanted: Wanted) -> Found:
+    """Raises DeckError."""
+    host = host_from(os.environ)
+    client = connect(repo := _repo(host, ground.forge.address, wanted))
+    listed = client.pulls("open", most=_MOST + 1)
+    pulls = {pull.number: pull for pull in listed[:_MOST]}
+    searches = [client.search(query) for query in wanted.queries]
+    matches = set().union(*searches) if searches else pulls.keys()
+    by_branch = {p.branch: p for p in pulls.values() if not p.from_fork}
+
+    @cache
+    def closed(number: int) -> Meaning | None:
+        try:
+            return Meaning(f"PR-{number}", landed=client.pull(number).state == "merged")
+        except GitHubError as cause:
+            if not cause.is_refusal:
+                raise
+            return None
+
+    def meaning_of(_: str, word: str) -> Meaning | None:
+        if word in by_branch:
+            return Meaning(_name(by_branch[word]))
+        if word.startswith(f"{host.server}/"):
+            word = re.sub(r"/pull/(\d+).*", r"#\1", word.removeprefix(f"{host.server}/"))
+        named = _NUMBER.fullmatch(word)
+        if not named or (named[1] or str(repo)).lower() != str(repo).lower():
+            return None
+        number = int(named[2])
+        return Meaning(f"PR-{number}") if number in pulls else closed(number)
+
+    found = Found({}, meaning_of, on_forge=True)
+    for pull in pulls.values():
+        name, ours = _name(pull), not pull.from_fork
+        if ours and pull.branch.startswith(UMBRELLAS):
+            continue
+        if pull.number not in matches or not wanted.admits(pull):
+            found.barred[name] = pull.head
+        elif (goal := _goal(pull, by_branch, ground.target)) != ground.target:
+            found.left_out[name], found.barred[name] = f"It is meant for {goal}.", pull.head
+        elif ground.theirs.refs.get(pull.ref) != pull.head:
+            found.left_out[name] = f"The forge's {pull.ref} is not at its head. Try again."
+            found.barred[name] = pull.head
+        else:
+            stacked = [] if pull.target == ground.target else [_name(by_branch[pull.target])]
+            found.offers[name] = Offer(pull.ref, pull.head, (*stacked, *depends_on(pull.body)))
+    if len(listed) > _MOST or any(len(each) >= SEARCH_REACH for each in searches):
+        message = f"Only the newest {_MOST:,} open pull requests, or search results, were read."
+        found.remarks.append(Diagnostic("too_many_pulls", str(repo), message, None, "warning"))
+    return found
+
+
+def _name(pull: Pull) -> str:
+    return f"PR-{pull.number}"
+
+
+def _goal(pull: Pull, by_branch: Mapping[str, Pull], target: str) -> str:
+    """The branch at the bottom of its stack."""
+    seen = set()
+    while pull.target != target and pull.target in by_branch and pull.number not in seen:
+        seen.add(pull.number)
+        pull = by_branch[pull.target]
+    return pull.target
+
+
+def _bears(pull: Pull, patterns: Sequence[str]) -> bool:
+    plain = [re.sub(r"[?\[]", r"[\g<0>]", each.casefold()) for each in patterns]
+    return any(fnmatchcase(label.casefold(), each) for label in pull.labels for each in plain)
+
+
+def _repo(host: Host, forge: str, wanted: Wanted) -> RepoName:
+    """A plan's commits come from the forge, so its pull requests must be the forge's."""
+    origin, owner, name = host.repo_at(forge), wanted.owner, wanted.repo
+    if name and "/" in name and not owner:
+        owner, _, name = name.partition("/")
+    if origin:
+        owner, name = owner or origin.owner, name or origin.name
+    if not (owner and name):
+        message = f"This workspace's origin is not on {host.name}."
+        raise error("not_on_github", "repo", message, "Give both owner and repo.")
+    if (repo := repo_name(f"{owner}/{name}")) is None:
+        message = "owner and repo do not name a repository on GitHub."
+        raise error("bad_repository", "repo", message, "Give each as it stands in the address.")
+    if origin and str(repo).lower() != str(origin).lower():
+        message = f"This workspace's forge is {origin}, so a plan cannot be made for {repo}."
+        raise error("bad_repository", "repo", message, "Work in a clone of that repository.")
+    return repo
