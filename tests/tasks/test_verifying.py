@@ -5,7 +5,11 @@ import json
 import pytest
 
 from deck.core.contract_hash import contract_hash
+from deck.core.tasks.check import Check
 from deck.engine.tasks import calls
+from deck.git.apply import apply_patch
+from deck.git.command import Git
+from deck.verify.verdict import as_expected, judge
 from tests.engine.agent import Reviewer
 from tests.tasks.handing import CHECK, COUNT, codes, count_to, diff, receipt_for, refusal_of
 from tests.verify.rig import configure
@@ -80,59 +84,65 @@ def test_a_receipt_that_gives_no_tree_leaves_a_record(worker, patch, wrong, code
 
 
 def test_a_corrected_receipt_supersedes_the_earlier_one(worker, world):
+    repo = world.workspace
     worker.takes()
-    assert codes(worker.hands_in(count_to(7), touched=["src/other.py"])) == ["files_misreported"]
+    assert codes(worker.hands_in("See above.")) == ["patch_not_applied"]
     task = worker.hands_in(count_to(7))
     assert outcome(task) == ("verified", True, False, [])
-    assert world.workspace.tip(task["branch"]) == task["commit"]
+    kept = repo.git("rev-parse", f"refs/deck/tasks/{worker.run_id}")
+    assert (repo.tip(task["branch"]), kept) == (task["commit"], task["commit"])
+    assert repo.git("status", "--porcelain") == ""
 
-    assert worker.hands_in(count_to(8))["state"] == "failed"
-    assert world.workspace.git("branch", "--list", task["branch"]) == ""
+    assert worker.hands_in("On second thoughts.")["state"] == "failed"
+    assert repo.git("branch", "--list", task["branch"]) == ""
     assert len(Reviewer(world).reads(worker).decisions) == 3
 
 
 def test_deny_globs_outrank_write_globs_and_a_rename_counts_under_both_names(worker):
     worker.takes(write_globs=["src/**"], deny_globs=["*.lock"])
-    new = count_to(7) + diff("src/sizes.py", None, "x\n")
-    touched = ["src/count.py", "src/sizes.py"]
-    locked = new + diff("src/deps.lock", None, "x\n")
-    assert codes(worker.hands_in(locked, touched=[*touched, "src/deps.lock"])) == ["path_denied"]
-
+    new = diff("src/sizes.py", None, "x\n") + diff("src/deps.lock", None, "y\n")
     moved = "diff --git a/app.txt b/src/app.txt\nrename from app.txt\nrename to src/app.txt\n"
-    task = worker.hands_in(count_to(7) + moved, touched=["src/count.py", "src/app.txt"])
-    assert [gap["evidence"] for gap in task["gaps"]] == ["changed app.txt"]
+    touched = ["src/count.py", "src/sizes.py", "src/deps.lock", "src/app.txt"]
+    task = worker.hands_in(count_to(7) + new + moved, touched=touched)
+
+    assert {gap["code"]: gap["evidence"] for gap in task["gaps"]} == {
+        "path_denied": "changed src/deps.lock",
+        "out_of_scope": "changed app.txt",
+    }
 
 
-def test_a_patch_as_models_write_it_gives_the_same_commit(worker, world):
-    worker.takes()
-    commit = worker.hands_in(count_to(7))["commit"]
+def test_a_patch_as_models_write_it_gives_the_same_commit(world):
     bare = count_to(7).replace(" a/", " ").replace(" b/", " ")
-    miscounted = bare.replace("-1,2 +1,2", "-1,5 +1,4").rstrip("\n")
+    miscounted = count_to(7).replace("-1,2 +1,2", "-1,5 +1,4").rstrip("\n")
+    git, parent = Git(world.workspace.path / ".git"), world.workspace.tip()
 
-    assert worker.hands_in(miscounted)["commit"] == commit
-    assert world.workspace.git("rev-parse", f"refs/deck/tasks/{worker.run_id}") == commit
-    assert world.workspace.git("status", "--porcelain") == ""
+    [commit] = {apply_patch(git, parent, p, "Fix").commit for p in (count_to(7), bare, miscounted)}
+    assert "COUNT = 7" in world.workspace.git("show", f"{commit}:src/count.py")
+
+
+def test_a_check_may_expect_another_exit_code_and_certain_output(worker):
+    expect = {"expected_exit_code": 3, "must_include": ["said"], "must_not_include": ["exit"]}
+    worker.takes(verification_cmd="echo said >&2; exit 3", **expect)
+    task = worker.hands_in(None)
+
+    assert (task["state"], task["runState"]) == ("verified", "completed")
+    assert (task["verification"]["exit_code"], task["verification"]["stdout_snip"]) == (3, "said\n")
 
 
 @pytest.mark.parametrize(
-    ("expect", "reason"),
+    ("expect", "whole", "reason"),
     [
-        ({"expected_exit_code": 3, "must_include": ["said"], "must_not_include": ["exit"]}, None),
-        ({"expected_exit_code": 2}, "It exited with 3, not 2."),
-        ({"expected_exit_code": 3, "must_include": ["echo"]}, 'Its output lacks "echo".'),
-        ({"expected_exit_code": 3, "must_not_include": ["said"]}, 'Its output holds "said".'),
+        ({"exitCode": 2}, True, "It exited with 0, not 2."),
+        ({"mustInclude": ["echo"]}, True, 'Its output lacks "echo".'),
+        ({"mustNotInclude": ["said"]}, True, 'Its output holds "said".'),
+        ({"mustNotInclude": ["FAIL"]}, False, "Its output is too long to search"),
     ],
 )
-def test_the_exit_code_and_the_output_must_be_as_expected(worker, expect, reason):
-    worker.takes(verification_cmd="echo said >&2; exit 3", **expect)
-    task = worker.hands_in(None)
-    record = task["verification"]
+def test_a_command_that_exits_with_0_can_still_fall_short(expect, whole, reason):
+    check = Check.model_validate({"run": "echo said", **expect})
+    verdict = as_expected(check, judge(check, 0, None, ""), b"$ echo said\nsaid\n", whole=whole)
 
-    assert [each["message"] for each in record["failures"]] == ([reason] if reason else [])
-    assert (record["exit_code"], record["stdout_snip"]) == (3, "said\n")
-    assert (task["state"], task["runState"]) == (
-        ("failed", "rework") if reason else ("verified", "completed")
-    )
+    assert (verdict.status, verdict.reason[: len(reason)]) == ("fail", reason)
 
 
 def test_without_a_sandbox_deck_refuses_to_verify_and_runs_nothing(worker, tmp_path, monkeypatch):
