@@ -82,7 +82,9 @@ def _merge(git: Git, pair: Pair) -> Merged:
 
 
 def _merged(tree: str, paths: list[str], *, clean: bool) -> Merged:
-    return Merged(tree, () if clean else tuple(dict.fromkeys(paths)) or ("(a renamed folder)",))
+    # A file that meets a folder is moved aside, to its name and a commit's hash.
+    names = dict.fromkeys(re.sub(r"~[0-9a-f]{40,64}$", "", path) for path in paths)
+    return Merged(tree, () if clean else tuple(names) or ("(a renamed folder)",))
 
 
 def _lines(pairs: Sequence[Pair]) -> bytes:

@@ -132,12 +132,16 @@ def test_editor_schemas_take_every_short_form_and_refuse_a_typo(deck):
             *re.findall(r"```yaml\n((?:#[^\n]*\n)?version.*?)```", policy_page, re.S),
         ],
         "config": ["sandbox: jail --in {checkout}\nmaxParallelGates: 4\n$schema: config.json"],
+        "plan": ['{"schemaVersion": "1.0.0", "items": [{"name": 7, "deps": []}]}'],
+        "scope": ["selectors: {include_labels: ready}\ndefaults:\nsources: {query: is:open}"],
     }
     typos = {
         "procedure": [("actions:", "acitons:"), ("diff", "dif"), ("to:", "too:"), ("id:", "di:")],
         "persona": [("constraints", "constraint")],
         "policy": [("test: true", "test: {run: x, timeuot: 5m}")],
         "config": [("4", "0")],
+        "plan": [("deps", "dep")],
+        "scope": [("include_labels", "includeLabels")],
     }
 
     assert json.loads(deck("schema", "persona")) == schemas["persona"]

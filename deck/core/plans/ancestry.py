@@ -76,7 +76,7 @@ def depends_on(text: str) -> list[str]:
     for line in _LINE.findall(_QUOTED.sub("", text)):
         line = re.sub(r"\[[^\][]*\]\((\S+?)\)", r"\1", line[:5000])  # a Markdown link
         line = re.sub(r"\bPR #", "#", re.sub(r"(?<=\s)\([^()]*\)", "", line))
-        words = (word.strip("`<>\"'").rstrip(".") for word in re.split(r"[\s,;]+", line))
+        words = (word.strip("`<>\"'.") for word in re.split(r"[\s,;]+", line))
         found += [word for word in words if word.lower() not in _FILLERS]
     return list(dict.fromkeys(found))
 

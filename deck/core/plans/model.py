@@ -37,7 +37,9 @@ def _not_boolean(value: object) -> object:
     return value
 
 
-Name = Annotated[Text, _such(r"(?=.*\S)[^\x00-\x1f\x7f]{1,1000}", "Give a name on one line")]
+Name = Annotated[
+    Text, _such(r"(?=.*\S)[^\x00-\x1f\x7f\ud800-\udfff]{1,1000}", "Give a name on one line")
+]
 Branch = Annotated[Text, AfterValidator(_branch)]
 Commit = Annotated[
     str, _such(r"[0-9a-f]{40}|[0-9a-f]{64}", "Give the commit's full hash, in lower case")

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field, field_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from deck.core.authored import Authored, FirstVersion, Text, build, check_version, read_document
 from deck.core.plans.model import Branch, Name
@@ -19,12 +19,19 @@ class Search(Authored):
     query: Name
 
 
-class Selectors(Authored):
+class _Section(Authored):
+    @model_validator(mode="before")
+    @classmethod
+    def _left_empty(cls, value: Any) -> Any:
+        return {} if value is None or value == [] else value
+
+
+class Selectors(_Section):
     include_labels: Labels = Field(default=(), alias="include_labels")
     exclude_labels: Labels = Field(default=(), alias="exclude_labels")
 
 
-class Defaults(Authored):
+class Defaults(_Section):
     strategy: Text | None = None  # deck always merges
     base: Branch | None = None
 
@@ -36,11 +43,6 @@ class Scope(Authored):
     selectors: Selectors = Field(default_factory=Selectors)
     defaults: Defaults = Field(default_factory=Defaults)
     pin_commits: bool = Field(default=False, alias="pin_commits")  # deck always pins
-
-    @field_validator("selectors", "defaults", mode="before")
-    @classmethod
-    def _left_empty(cls, value: Any) -> Any:
-        return {} if value is None or value == [] else value
 
     @property
     def chooses_github(self) -> bool:

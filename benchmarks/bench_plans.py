@@ -1,0 +1,75 @@
+"""Analysing plans over real branches, as edges and items grow."""
+
+import time
+
+from benchmarks.measure import Row, ratio
+from deck.core.plans.model import parse_plan
+from deck.core.plans.order import order_of
+from deck.engine.plans.analysis import analyse_plan
+from deck.engine.plans.replies import analysis_json
+from deck.engine.workbench import Workbench
+from deck.store.workspace import require_workspace
+from tests.plans.branches import Work, commit_all, plan_of
+from tests.world import World
+
+SAMPLES = 7
+ITEMS = 1000
+STACK = 5
+SLACK = 1.25  # for a machine that does other work
+
+
+def run(folder):
+    world = World.create(folder)
+    commit_all(world.workspace, *map(_work, range(ITEMS)), Work("main", {"app.txt": "moved on"}))
+    world.workspace.git("push", "-q", "origin", "main")
+    bench = Workbench(require_workspace(world.workspace.path))
+
+    def analyse(data):
+        summary = analysis_json(analyse_plan(bench, data, "plan.json"))["summary"]
+        assert summary["conflictsChecked"]
+        assert summary["conflictCount"] == summary["pairsMerged"] == summary["totalItems"] // 10
+
+    def put_in_order(data):
+        assert order_of(parse_plan(data).items).sound
+
+    yield Row("First analysis, which fetches 1,000 branches", [_timed(analyse, _plan(ITEMS, 1))])
+    denser = [(ITEMS, reach) for reach in (1, 4, 16, 64, 256)]
+    yield from _growth("Reading and ordering", put_in_order, denser)
+    yield from _growth("Whole analysis", analyse, denser)
+    yield from _growth("Whole analysis", analyse, [(items, 4) for items in (250, 500, ITEMS)])
+
+
+def _work(number):
+    """Stacks of five. The feet of each two stacks change one file, and conflict."""
+    files = {f"part{number // 50}/file{number}": str(number)}
+    if number % STACK:
+        return Work(f"b{number}", files, on=f"b{number - 1}")
+    return Work(f"b{number}", {**files, f"shared/{number // (2 * STACK)}": str(number)})
+
+
+def _plan(items, reach):
+    """Each item depends on the `reach` items before it."""
+    return plan_of({f"b{n}": [f"b{d}" for d in range(max(n - reach, 0), n)] for n in range(items)})
+
+
+def _growth(name, act, sizes):
+    """In turn, so that load falls on all alike. Each row is held against the one before."""
+    plans = [_plan(*size) for size in sizes]
+    rounds = [[_timed(act, data) for data in plans] for _ in range(SAMPLES)]
+    before = None
+    for (items, _), data, seconds in zip(sizes, plans, zip(*rounds, strict=True), strict=True):
+        edges = order_of(parse_plan(data).items).edges
+        title = f"{name}, {items:,} items, {edges:,} edges"
+        if before:
+            more, slower = edges / before[0], ratio(seconds, before[1])
+            note = f"{more:.1f}x the edges, {slower:.2f}x the time"
+            yield Row(title, list(seconds), note, slower <= more * SLACK)
+        else:
+            yield Row(title, list(seconds))
+        before = edges, seconds
+
+
+def _timed(act, data):
+    began = time.perf_counter()
+    act(data)
+    return time.perf_counter() - began
