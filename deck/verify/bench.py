@@ -20,6 +20,7 @@ from deck.verify.mounts import Privacy, worktrees
 from deck.verify.process import STARTED, Exit, Log, execute
 from deck.verify.sandbox import Sandbox
 from deck.verify.scratch import copy_folder, remove_folder
+from deck.verify.sockets import HIDE_SOCKETS
 from deck.verify.toolchains import Toolchains, outside_path, own_environment
 from deck.verify.verdict import Verdict, as_expected, judge
 
@@ -105,6 +106,8 @@ class Bench:
             prefix = self.sandbox.prefix(
                 self._live, network=network is not None, mounts=mounts, privacy=tools.privacy
             )
+            if network is not None and not self.sandbox.needs_privileges:
+                prefix.insert(0, HIDE_SOCKETS)
         # The variables are set inside, where they cannot steer the sandbox's own program.
         settings = [f"{name}={value}" for name, value in env.items()]
         shell = ["/bin/sh", "-c", f'echo {STARTED}; exec /bin/sh -c "$1"', "sh", command.run]

@@ -15,6 +15,8 @@ import time
 
 import psutil
 
+from deck.verify.sockets import HIDE_SOCKETS, hide_abstract_sockets
+
 _MARK = "DECK_GATE_ID"
 _PR_SET_CHILD_SUBREAPER = 36
 _GRACE_SECONDS = 1.0
@@ -26,6 +28,9 @@ def main(argv: list[str]) -> int:
     over = threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: over.set())
     try:
+        if argv[0] == HIDE_SOCKETS:
+            argv = argv[1:]
+            hide_abstract_sockets()
         command = subprocess.Popen(
             argv, env={**os.environ, _MARK: mark}, stdin=subprocess.DEVNULL, start_new_session=True
         )

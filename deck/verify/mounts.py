@@ -70,6 +70,7 @@ class Privacy:
     def around(cls, folders: Iterable[Path], exempt: Iterable[Path] = ()) -> "Privacy":
         own = (state_dir(), cache_dir(), config_file().parent)
         secrets = [home / name for home in homes() for name in _CREDENTIALS]
+        secrets += map(Path, _named("SSH_AUTH_SOCK"))
         hidden = (*folders, *own, *secrets, *map(Path, _SYSTEM_SETTINGS))
         return cls(tuple(map(real, hidden)), tuple(exempt))
 
@@ -89,7 +90,7 @@ def mount_options(wanted: Iterable[Path], privacy: Privacy) -> list[str]:
         options += ["--symlink", os.readlink(link), str(link)]
 
     system = [*SYSTEM, *(found for name in _ETC.split() for found in glob.glob(f"/etc/{name}"))]
-    too_wide = [*homes(), *map(real, _SHARED)]
+    too_wide = [*homes(), *map(real, (*_SHARED, *_named("XDG_RUNTIME_DIR")))]
     places = {Path(name) for name in system if os.path.exists(name)}
     for path in dict.fromkeys(wanted):
         if not (os.path.isdir(path) or os.path.isfile(path)):
@@ -101,7 +102,7 @@ def mount_options(wanted: Iterable[Path], privacy: Privacy) -> list[str]:
     # Parents come before their children, so that each mount or mask overrides the one around it.
     layers: list[tuple[Path, bool]] = [(link, True) for link in links]
     pending = sorted((place, True) for place in places)
-    masked = [folder for folder in (*privacy.hidden, *homes()) if os.path.isdir(folder)]
+    masked = [place for place in (*privacy.hidden, *homes()) if os.path.exists(place)]
     while pending:
         place, shown = pending.pop(0)
         around = [visible for folder, visible in layers if within(place, [folder])]
@@ -109,7 +110,9 @@ def mount_options(wanted: Iterable[Path], privacy: Privacy) -> list[str]:
             continue
         layers.append((place, shown))
         if not shown:
-            options += ["--tmpfs", str(place)]
+            # A read-only mount does not stop a connection to a socket.
+            blank = ["--tmpfs"] if os.path.isdir(place) else ["--ro-bind", os.devnull]
+            options += [*blank, str(place)]
             continue
         source = real(place)
         options += ["--ro-bind", str(source), str(place)]
@@ -118,3 +121,7 @@ def mount_options(wanted: Iterable[Path], privacy: Privacy) -> list[str]:
             [*pending, *((place / each.relative_to(source), False) for each in inside)]
         )
     return options
+
+
+def _named(variable: str) -> list[str]:
+    return [value] if os.path.isabs(value := os.environ.get(variable, "")) else []

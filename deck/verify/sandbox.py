@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import stat
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -25,6 +26,11 @@ _INSIDE = Path("/deck")
 class Sandbox:
     isolation: Literal["bubblewrap", "command"]
     argv: tuple[str, ...]
+
+    @property
+    def needs_privileges(self) -> bool:
+        """Whether it may gain some as it starts, which a Landlock rule would prevent."""
+        return self.isolation == "command" or bool(os.stat(self.argv[0]).st_mode & stat.S_ISUID)
 
     def inside(self, scratch: Path) -> Path:
         """Where the command finds the folder that it may write."""

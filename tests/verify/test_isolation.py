@@ -11,6 +11,7 @@ import pytest
 
 from deck.paths import state_dir
 from deck.verify.keys import ensure_key
+from deck.verify.sockets import can_hide_abstract_sockets
 from tests.verify.rig import log_of
 from tests.world import Key, eventually, needs
 
@@ -89,6 +90,32 @@ def test_the_ssh_agent_is_out_of_reach_even_with_the_network(rig, sandboxed, age
 
     assert attempt.evidence.exit_code == 2
     assert "Error connecting to agent" in log_of(attempt)
+
+
+def test_the_ssh_agent_stays_hidden_in_a_folder_of_programs(rig, sandboxed, agent, monkeypatch):
+    monkeypatch.setenv("PATH", f"{agent.parent}:{os.environ['PATH']}")
+    (agent.parent / "program").touch()
+
+    attempt = rig.gate(f"{reachable(agent.parent / 'program')}; SSH_AUTH_SOCK={agent} ssh-add -L")
+
+    assert output(attempt).startswith(f"FOUND={agent.parent}/program\nError connecting to agent")
+
+
+def test_an_abstract_socket_is_out_of_reach_even_with_the_network(rig, sandboxed, server):
+    if not can_hide_abstract_sockets():
+        pytest.skip("this kernel cannot hide abstract sockets")
+    name = f"\0deck-test-{os.urandom(8).hex()}"
+    code = f"import socket; socket.socket(socket.AF_UNIX).connect({name!r})"
+    asking = f'{sys.executable} -c "{code}"'
+    with socket.socket(socket.AF_UNIX) as listening:
+        listening.bind(name)
+        listening.listen()
+        assert subprocess.run(asking, shell=True).returncode == 0
+
+        attempt = rig.gate({"run": asking, "network": True}, policy={"setup": f"! {asking}"})
+
+    assert attempt.evidence.failure_kind == "nonzero_exit"
+    assert "PermissionError" in log_of(attempt)
 
 
 def test_neither_setup_nor_a_gate_inherits_a_token(rig, either_way, home, monkeypatch):
