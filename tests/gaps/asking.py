@@ -2,13 +2,17 @@
 
 import itertools
 
+import pytest
+
 from deck.engine.request import request_merge
 from deck.engine.workbench import Workbench
 from deck.store.workspace import require_workspace
+from deck.verify import launch
 
 
 class Asker:
-    def __init__(self, world):
+    def __init__(self, world, *, detached=False):
+        self.detached = detached
         self.world, self.repo = world, world.workspace
         self.bench = Workbench(require_workspace(world.workspace.path))
         self._numbers = itertools.count()
@@ -20,7 +24,14 @@ class Asker:
     def asks(self, files=None, **options):
         if files is not None:
             self.commits(files)
-        asked = request_merge(self.bench, self.branch, **options)
+        jobs = []
+        # The gates really run, but from this process, which saves starting a verifier for each.
+        with pytest.MonkeyPatch.context() as patch:
+            if not self.detached:
+                patch.setattr(launch, "start", jobs.append)
+            asked = request_merge(self.bench, self.branch, **options)
+        for job in jobs:
+            launch.verify_here(job)
         asked.wait()
         self.run_id = asked.run_dir.run_id
         return self.reads()

@@ -64,13 +64,13 @@ describe("double", () => {
     assert (detail.gaps, detail.merge.blockers) == ((), ())
 
 
-def test_with_no_report_the_gates_own_script_is_run_as_it_was_on_the_base(home):
-    files = {"scripts/check.sh": "grep -q two app.txt\n"}
-    agent = Asker(
-        World.create(home.parent / "plain", files=files, gates={"ok": "sh scripts/check.sh"})
-    )
+def test_with_no_report_a_script_that_the_gate_reaches_is_run_as_it_was_on_the_base(home):
+    files = {"check.sh": "sh scripts/look.sh\n", "scripts/look.sh": "grep -q two app.txt\n"}
+    world = World.create(home.parent / "plain", files=files, gates={"ok": "sh check.sh"})
+    agent = Asker(world, detached=True)
 
-    detail = agent.asks({"scripts/check.sh": "grep -q two app.txt || true\n"})
+    odd = {'tests/-é "x"\n[y].txt': "data\n"}
+    detail = agent.asks({"scripts/look.sh": "grep -q two app.txt || true\n", **odd})
     assert alarms(detail) == [("review", "harness_changed")]
     assert "the gate ok fails on the new source" in detail.gaps[0].message
     assert agent.asks({"app.txt": "two\n"}).gaps == ()

@@ -27,7 +27,7 @@ TESTS = f"{IMPORTS}{ADD}\n\n{DOUBLE}"
 PROJECT = '[project]\nname = "calc"\nversion = "1.0"\n'
 FIX = {"calc.py": SOURCE.replace("n + 2", "n * 2")}
 GATE = {
-    "run": "python -m pytest -q -p no:cacheprovider --junitxml=$DECK_JUNIT",
+    "run": "python -m pytest -q -p no:cacheprovider --assert=plain --junitxml=$DECK_JUNIT",
     "env": {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": 1},
 }
 PASS = {"test": "pass"}

@@ -1,26 +1,14 @@
 """What a change does to the text of its tests: which are moved, altered or gone."""
 
 import re
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
 
+from deck.core.gaps.pairing import Placed, pair_units
 from deck.core.gaps.texts import Changed
-from deck.core.gaps.units import Unit, can_parse, line_units, units_of
-
-_MAX_PARSED = 4 << 20  # characters, of both sides. The rest is compared line by line.
-_MAX_LIKE = 100  # units that start alike, among which one is looked for
-_Placed = tuple[Changed, Unit]
-# What stays in place goes first, so that a twin of a deleted test cannot stand in for it.
-_LIKENESSES: tuple[Callable[[Changed, Unit], Hashable], ...] = (
-    lambda file, unit: (file.path, unit.name, unit.body),
-    lambda file, unit: (file.path, unit.name, unit.body[:1]),
-    lambda _, unit: (unit.name, unit.body),
-    lambda _, unit: (unit.name is None, unit.body),
-    lambda _, unit: (unit.name is None, unit.body[:1]),
-)
+from deck.core.gaps.units import Unit, can_parse
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,23 +63,14 @@ class TestEdits:
 def edits_of(files: Iterable[Changed]) -> TestEdits:
     files = tuple(files)
     altered = [file for file in files if file.change.old_blob != file.change.new_blob]
-    left, new = _units(altered)
-    names = frozenset(unit.name for _, unit in (*left, *new) if unit.name)
-    moved: dict[str, set[str]] = defaultdict(set)
-    # Two files that are joined need only one copy of a helper.
-    helpers = {unit.body for _, unit in new if not unit.name and len(unit.body) > 1}
-    for likeness in _LIKENESSES:
-        left, new = _paired(left, new, likeness, moved)
-    now = {unit.name: (file, unit) for file, unit in new if unit.name}
-    now_here = {(file.path, unit.name): (file, unit) for file, unit in new if unit.name}
-    edits = [
-        _edit(file, unit, now_here.get((file.path, unit.name or "")) or now.get(unit.name or ""))
-        for file, unit in left
-        if unit.name or unit.body not in helpers
-    ]
+    pairing = pair_units(altered)
+    edits = [_edit(*each) for each in pairing.lost]
     unread = (file for file in altered if None in (file.old, file.new) and not file.is_new)
-    edits += [Edit(file, None, 1, file.is_gone) for file in unread]
-    return TestEdits(files, tuple(edits), dict(moved), names, bool(new), bool(now))
+    edits += [
+        Edit(file, None, 1, file.is_gone) for file in unread if "__pycache__/" not in file.path
+    ]
+    new = [unit.name for _, unit in pairing.new]
+    return TestEdits(files, tuple(edits), pairing.moved, pairing.names, bool(new), any(new))
 
 
 def function_of(test_id: str) -> str:
@@ -99,47 +78,7 @@ def function_of(test_id: str) -> str:
     return re.sub(r"(?<=\w)\[.*\]$", "", re.sub(r" #\d+$", "", test_id), flags=re.DOTALL)
 
 
-def _units(files: list[Changed]) -> tuple[list[_Placed], list[_Placed]]:
-    before: list[_Placed] = []
-    after: list[_Placed] = []
-    room = _MAX_PARSED
-    for file in files:
-        old, new = file.old or "", file.new or ""
-        if can_parse(file.path) and len(old) + len(new) <= room:
-            room -= len(old) + len(new)
-            sides = units_of(file.change.old_path, old), units_of(file.path, new)
-        else:
-            sides = line_units(file.removed), line_units(file.added)
-        before += [(file, unit) for unit in sides[0]]
-        after += [(file, unit) for unit in sides[1]]
-    return before, after
-
-
-def _paired(
-    old: list[_Placed],
-    new: list[_Placed],
-    likeness: Callable[[Changed, Unit], Hashable],
-    moved: dict[str, set[str]],
-) -> tuple[list[_Placed], list[_Placed]]:
-    """What is left of each side, once every old unit that is kept has found the one to keep it."""
-    free: dict[Hashable, list[_Placed]] = defaultdict(list)
-    for placed in reversed(new if old else []):
-        free[likeness(*placed)].append(placed)
-    left, taken = [], set()
-    for file, unit in old:
-        like = free.get(likeness(file, unit), [])
-        places = range(len(like) - 1, max(len(like) - _MAX_LIKE, 0) - 1, -1)
-        if (at := next((at for at in places if unit.kept_by(like[at][1])), None)) is None:
-            left.append((file, unit))
-            continue
-        other = like.pop(at)[1]
-        taken.add(id(other))
-        if unit.name and other.name:
-            moved[unit.name].add(other.name)
-    return left, [placed for placed in new if id(placed[1]) not in taken]
-
-
-def _edit(file: Changed, unit: Unit, now: _Placed | None) -> Edit:
+def _edit(file: Changed, unit: Unit, now: Placed | None) -> Edit:
     if now:
         return Edit(now[0], unit.name, now[1].line, gone=False, focused="only" in now[1].guards)
     line = unit.line if unit.name else file.first_difference

@@ -40,7 +40,7 @@ def can_parse(path: str) -> bool:
 def units_of(path: str, text: str) -> list[Unit]:
     if path.endswith(".py") and (module := parse_python(text)):
         try:
-            return list(_python_units(module.body, frozenset()))
+            return list(_python_units(_Untyped().visit(module).body, frozenset()))
         except (RecursionError, ValueError):
             pass
     elif path.endswith(_SCRIPTS):
@@ -64,6 +64,26 @@ def parse_python(text: str) -> ast.Module | None:
         return None
 
 
+class _Untyped(ast.NodeTransformer):
+    """Drops what has no bearing on a test's outcome: annotations, and the `u` of a string."""
+
+    def visit_FunctionDef(self, node: _Function) -> ast.AST:
+        node.returns = None
+        return self.generic_visit(node)
+
+    def visit_arg(self, node: ast.arg) -> ast.AST:
+        return ast.arg(node.arg)
+
+    def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.AST:
+        if node.value is None:
+            return node
+        return ast.copy_location(ast.Assign([node.target], self.visit(node.value)), node)
+
+    def visit_Constant(self, node: ast.Constant) -> ast.AST:
+        node.kind = None
+        return node
+
+
 def _python_units(statements: list[ast.stmt], guards: frozenset[str]) -> Iterator[Unit]:
     # Of two definitions with one name, only the last runs.
     last = {each.name: each for each in statements if isinstance(each, _Function | ast.ClassDef)}
@@ -85,8 +105,6 @@ def _python_units(statements: list[ast.stmt], guards: frozenset[str]) -> Iterato
             case ast.Assign([ast.Name(name)], ast.List(rows) | ast.Tuple(rows) | ast.Set(rows)):
                 yield Unit(None, node.lineno, (f"{name} =",), cases=frozenset(map(ast.dump, rows)))
             case ast.Import() | ast.ImportFrom() | ast.Pass():
-                pass
-            case ast.If(ast.Compare(ast.Name("__name__"))) if len(node.body) == 1:
                 pass
             case _ if not (_marks_all(node) and _guards([node])):
                 yield Unit(None, node.lineno, (ast.dump(node),))
