@@ -44,6 +44,9 @@ def merge(client: Client, pull: Pull, method: PullMethod, *, queue: bool = False
         if cause.retry_at:
             return MergeResult("limited", problem.advice, retry_at=cause.retry_at, problem=problem)
         return MergeResult("unknown", said, problem=problem)
+    if queue and reply.status == 404:
+        message = "This GitHub has no call for its merge queue, or hides it from this token."
+        return MergeResult("refused", f"{message} Queue it on GitHub's own page.")
     result = _queued(reply, pull) if queue else _merged(reply)
     return result or _failure(client.connection.token, path, reply)
 

@@ -40,8 +40,8 @@ def _settle(client: Client, pull: Pull, sent: MergeResult) -> MergeResult:
     if sent.kind == "pending" and sent.ticket:
         sent = _follow(client, pull, sent.ticket, sent)
     # The queue is read first: one that it merges meanwhile must not look dropped.
-    in_doubt = sent.kind in ("queued", "unknown")
-    queued = in_doubt and client.rules(pull.target).queue and client.queue_entry(pull.number)
+    may_be = sent.kind == "queued" or (sent.kind == "unknown" and client.rules(pull.target).queue)
+    queued = may_be and client.queue_entry(pull.number)
     now = client.pull(pull.number)
     if now.state == "merged" and now.head == pull.head:
         message = f"It is merged into {now.target}."

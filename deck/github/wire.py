@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import logging
 import threading
 import time
 from typing import Any
@@ -16,6 +17,8 @@ from deck.github.replies import Reply
 from deck.github.token import Token
 
 API_VERSION = "2022-11-28"  # The next one drops `merge_commit_sha`.
+# It logs whole answers, and one may quote the token.
+logging.getLogger("github.Requester").disabled = True
 
 
 class _TakenOverError(Exception):

@@ -89,7 +89,7 @@ def _weakness(place: str, reviewer: Access, agent: Access | None) -> Diagnostic 
     names = listed([f'"{each.name}"' for each in fences])
     if agent and all(each.admitted for each in fences):
         message = f"{names} lets the agents' identity merge."
-        return weak("agent_can_bypass", message, f"Take it off that list. {_ADD_RULESET}")
+        return weak("agent_can_bypass", message, _ADD_RULESET)
     return unchecked(f"{names} keeps agents out", "GitHub tells that only to the agents' token.")
 
 

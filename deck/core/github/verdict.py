@@ -112,7 +112,7 @@ def _of_rules(facts: PullFacts, methods: tuple[PullMethod, ...]) -> Iterator[Blo
     elif not methods:
         message = f"The repository and the rules for {target} leave no way to merge it."
         yield Blocker("no_merge_method", f"{message} Allow another method.")
-    for rules in facts.rules.rulesets:
+    for rules in facts.rules.rulesets if facts.pull.merge_state == "blocked" else ():
         if rules.restricts_merging and rules.admitted is False:
             message = f'"{rules.name}" keeps {facts.viewer or "this token"} from merging.'
             yield Blocker("merge_restricted", f"{message} Ask an administrator to admit you.")

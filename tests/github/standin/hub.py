@@ -1,0 +1,173 @@
+"""The stand-in's state, and what a test does to it behind deck's back."""
+
+import itertools
+import re
+import secrets
+import threading
+import time
+from collections import defaultdict
+
+from deck.core.github.addresses import Host, RepoName
+from deck.github.client import Client
+from deck.github.connection import Connection
+from deck.github.token import Token
+from tests.github.standin import rules, storage
+from tests.github.standin.faults import Faults
+from tests.github.standin.model import Classic, Pull, Result, Ruleset, User
+
+_ROLES = {
+    "admin": "admin",
+    "reviewer": "write",
+    "colleague": "write",
+    "agent": "write",
+    "visitor": "read",
+    "helper[bot]": "write",
+}
+
+
+class Hub(Faults):
+    def __init__(self, folder, url, bare=None):
+        super().__init__()
+        folder.mkdir(parents=True, exist_ok=True)
+        self.folder, self.url, self.api = folder, url, f"{url}/api/v3"
+        self.name, self.former_name = "acme/widgets", None
+        self.repo = storage.Storage(bare) if bare else storage.create(folder / "widgets.git")
+        if not bare:
+            self.repo.add("main", {"app.txt": "one\n"}, "Start", None)
+        self.users = {
+            login: User(login, number, role, f"token-{secrets.token_hex(16)}")
+            for number, (login, role) in enumerate(_ROLES.items(), 101)
+        }
+        self.methods = {"merge", "squash", "rebase"}
+        self.archived = self.free_plan = False
+        self.has_async_merge = True  # Enterprise Server has none.
+        self.pulls, self.forks, self.classic, self.rulesets = {}, {}, {}, []
+        self.results, self.suites = defaultdict(list), {}
+        self.queue, self.tickets = [], {}
+        self.requests, self.violations = [], []
+        self.lock, self.ids = threading.RLock(), itertools.count(1000)
+        self.hourly_limit, self._ahead = 5000, 0
+        self.resets_at = int(self.now()) + 3600
+
+    def now(self):
+        return time.time() + self._ahead
+
+    def advance(self, seconds):
+        """Move the clock, which `client()` shares."""
+        self._ahead += seconds
+
+    @property
+    def origin(self):
+        return f"{self.url}/{self.name}.git"
+
+    def env(self, login):
+        token = self.users[login].token
+        return {"GITHUB_SERVER_URL": self.url, "GITHUB_API_URL": self.api, "GH_TOKEN": token}
+
+    def client(self, login="reviewer", **options):
+        token = Token(Host(self.url, self.api), self.users[login].token, "GH_TOKEN")
+        return Client(Connection(token, clock=self.now, **options), RepoName(*self.name.split("/")))
+
+    def sent(self, method=None, path=""):
+        """The recorded requests that match."""
+        found = (each for each in list(self.requests) if method in (None, each.method))
+        return [each for each in found if re.search(path, each.path)]
+
+    def tip(self, branch="main"):
+        return self.repo.ref(f"refs/heads/{branch}")
+
+    def commit(self, branch, files, message="Change files", fork=None):
+        """Past every rule. A new branch starts at main. `fork` is its owner's login."""
+        with self.lock:
+            if fork and fork not in self.forks:
+                self.forks[fork] = storage.create(self.folder / f"{fork}.git", self.repo.path)
+            repo = self.forks[fork] if fork else self.repo
+            commit = repo.add(
+                branch, files, message, repo.ref(f"refs/heads/{branch}") or self.tip()
+            )
+            for pull in [each for each in self.pulls.values() if each.branch == branch]:
+                self.follow(pull)
+            return commit
+
+    def open(self, branch, files=None, *, target="main", author="agent", **fields):
+        """Commit `files`, if any, and open a pull request. Set its fields to change it later."""
+        with self.lock:
+            if files is not None:
+                self.commit(branch, files, f"Work on {branch}", fields.get("fork"))
+            fields = {"title": f"Work on {branch}", **fields}
+            number = len(self.pulls) + 1
+            pull = Pull(number, branch, target, "", self.tip(target), author, **fields)
+            self.pulls[number] = pull
+            self.follow(pull)
+            return pull
+
+    def delete_fork(self, owner):
+        del self.forks[owner]
+
+    def check(self, commit, name, state="success", *, app="ci", workflow="build", rerun=False):
+        """A check run. `rerun` starts a new suite of the same workflow."""
+        with self.lock:
+            key = (commit, app, workflow)
+            known = [suite for suite, its in self.suites.items() if its == key]
+            suite = known[-1] if known and not rerun else next(self.ids)
+            self.suites[suite] = key
+            self.results[commit].append(Result(next(self.ids), commit, name, state, app, suite))
+
+    def status(self, commit, name, state="success", *, by="ci"):
+        """`by` is an app or a login."""
+        self.results[commit].append(Result(next(self.ids), commit, name, state, by))
+
+    def review(self, pull, by, state="APPROVED", commit=None, body=""):
+        review = {"by": by, "state": state, "commit": commit or pull.head, "body": body}
+        pull.reviews.append({"id": next(self.ids), **review})
+        pull.updated_at = self.now()
+        return pull.reviews[-1]
+
+    def protect(self, branch="main", **settings):
+        self.classic[branch] = Classic(**settings)
+
+    def ruleset(self, *added, name="Rules", branches=("main",), bypass=()):
+        """Of rules from `standin.rules`. `bypass` lists logins."""
+        modes = dict.fromkeys(bypass, "always")
+        self.rulesets.append(Ruleset(next(self.ids), name, list(branches), list(added), modes))
+
+    def exhaust(self, login="reviewer"):
+        """Use up the hourly limit."""
+        self.users[login].spent = self.hourly_limit
+
+    def run_queue(self):
+        """Merge what is queued, in order, and drop what conflicts."""
+        with self.lock:
+            self.follow_pushes()
+            while self.queue:
+                pull, login = self.queue.pop(0)
+                self.land(pull, rules.queue_method(self, pull.target), login)
+
+    def land(self, pull, method="merge", login="admin"):
+        """Merge, past every rule. Gives the new tip, or None for a conflict."""
+        with self.lock:
+            base, message = self.tip(pull.target), f"{pull.title} (#{pull.number})"
+            if commit := self.repo.land(base, pull.head, method, message):
+                self.repo.git("update-ref", f"refs/heads/{pull.target}", commit, base)
+                pull.state, pull.merged_as, pull.merged_by = "closed", commit, login
+                pull.base, pull.updated_at = base, self.now()
+            return commit
+
+    def test_merge(self, pull):
+        return self.repo.test_merge(self.tip(pull.target), pull.head)
+
+    def follow_pushes(self):
+        for pull in self.pulls.values():
+            self.follow(pull)
+
+    def follow(self, pull):
+        """Notice a push, even one made straight into the repository's folder."""
+        source = self.forks.get(pull.fork) if pull.fork else self.repo
+        head = source and pull.state == "open" and source.ref(f"refs/heads/{pull.branch}")
+        if head and head != pull.head:
+            if pull.fork:
+                self.repo.git("fetch", "-q", source.path, head)
+            self.repo.set_ref(f"refs/pull/{pull.number}/head", head)
+            pull.head, pull.updated_at = head, self.now()
+            self.queue[:] = [entry for entry in self.queue if entry[0] is not pull]
+        return pull

@@ -1,0 +1,103 @@
+"""What the stand-in keeps, apart from git's own data."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass
+class User:
+    login: str
+    id: int
+    role: str  # admin, write or read
+    token: str
+    reads_checks: bool = True  # A fine-grained token does not.
+    spent: int = 0  # of this hour's limit
+
+    @property
+    def is_app(self):
+        return self.login.endswith("[bot]")
+
+    @property
+    def writes(self):
+        return self.role != "read"
+
+
+@dataclass
+class Pull:
+    number: int
+    branch: str
+    target: str
+    head: str
+    base: str  # As on GitHub, it does not follow the target.
+    author: str
+    title: str
+    body: str | None = None
+    labels: list = field(default_factory=list)
+    draft: bool = False
+    state: str = "open"
+    fork: str | None = None  # its owner
+    auto_merge: bool = False
+    stacked: bool = False
+    computing: int = 0  # how many more reads find `mergeable` null
+    merge_state: str | None = None  # overrides the one worked out
+    unresolved: bool = False  # a conversation
+    reviews: list = field(default_factory=list)
+    merged_as: str | None = None
+    merged_by: str | None = None
+    updated_at: float = 0
+
+
+@dataclass
+class Result:
+    """A status, or a check run, which has a suite."""
+
+    id: int
+    commit: str
+    name: str
+    state: str
+    by: str
+    suite: int | None = None
+
+
+@dataclass
+class Ruleset:
+    id: int
+    name: str
+    branches: list
+    rules: list  # in the API's own form
+    bypass: dict  # login -> always or pull_request
+
+
+@dataclass
+class Classic:
+    checks: dict = field(default_factory=dict)  # name -> the app that must report it, or None
+    strict: bool = False
+    approvals: int = 0
+    linear: bool = False
+    conversations: bool = False
+    enforce_admins: bool = False
+    only: list | None = None  # who may push and merge
+
+
+@dataclass
+class Request:
+    method: str
+    target: str  # with the query; below the API's root, for the API
+    path: str
+    query: dict
+    headers: dict  # lower-case names
+    body: object
+    login: str | None
+    status: int | None = None
+
+
+@dataclass
+class Answer:
+    status: int
+    body: object = None
+    headers: dict = field(default_factory=dict)
+
+
+class RefusedError(Exception):
+    def __init__(self, status, message, **more):
+        body = {"message": message, "documentation_url": "about:blank", **more}
+        self.answer = Answer(status, body)

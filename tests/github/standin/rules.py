@@ -1,0 +1,140 @@
+"""Rules in the API's own form, for `hub.ruleset`, and their enforcement."""
+
+APPS = {"ci": 7, "other": 8}
+_PASSING = ("success", "neutral", "skipped")
+
+
+def checks(*names, app=None, strict=False):
+    pin = {"integration_id": APPS[app]} if app else {}
+    required = [{"context": name, **pin} for name in names]
+    given = {"required_status_checks": required, "strict_required_status_checks_policy": strict}
+    return {"type": "required_status_checks", "parameters": given}
+
+
+def reviews(approvals=0, methods=("merge", "squash", "rebase"), stale=False, conversations=False):
+    given = {
+        "allowed_merge_methods": list(methods),
+        "dismiss_stale_reviews_on_push": stale,
+        "require_code_owner_review": False,
+        "require_last_push_approval": False,
+        "required_approving_review_count": approvals,
+        "required_review_thread_resolution": conversations,
+    }
+    return {"type": "pull_request", "parameters": given}
+
+
+def queue(method="merge"):
+    given = {
+        "check_response_timeout_minutes": 60,
+        "grouping_strategy": "ALLGREEN",
+        "max_entries_to_build": 5,
+        "max_entries_to_merge": 5,
+        "merge_method": method.upper(),
+        "min_entries_to_merge": 1,
+        "min_entries_to_merge_wait_minutes": 0,
+    }
+    return {"type": "merge_queue", "parameters": given}
+
+
+def update():
+    return {"type": "update", "parameters": {"update_allows_fetch_and_merge": False}}
+
+
+def linear():
+    return {"type": "required_linear_history"}
+
+
+def binding(hub, branch, user=None, *, pushing=False):
+    """The rules that `user` cannot bypass. With no user, all of them."""
+    modes = ("always",) if pushing else ("always", "pull_request")
+    found = [
+        rule
+        for ruleset in hub.rulesets
+        if branch in ruleset.branches and not (user and ruleset.bypass.get(user.login) in modes)
+        for rule in ruleset.rules
+    ]
+    classic = hub.classic.get(branch)
+    if not classic or (user and user.role == "admin" and not classic.enforce_admins):
+        return found
+    found += [checks(name, app=app, strict=classic.strict) for name, app in classic.checks.items()]
+    if classic.approvals or classic.conversations:
+        found.append(reviews(classic.approvals, conversations=classic.conversations))
+    if classic.linear:
+        found.append(linear())
+    if user and not admits(classic, user):
+        found.append(update())
+    return found
+
+
+def admits(classic, user):
+    return user.writes and (not classic.only or user.role == "admin" or user.login in classic.only)
+
+
+def queue_method(hub, branch):
+    found = [rule for rule in binding(hub, branch) if rule["type"] == "merge_queue"]
+    return found[0]["parameters"]["merge_method"].lower() if found else None
+
+
+def unmet(hub, pull, rules, method=None):
+    """Why `rules` keep it from being merged. With a method, that is a merge past the queue."""
+    for rule in rules:
+        given = rule.get("parameters", {})
+        match rule["type"]:
+            case "update":
+                yield "Cannot update this protected ref."
+            case "merge_queue" if method:
+                yield "Changes must be made through the merge queue."
+            case "required_linear_history" if method == "merge":
+                yield "This branch must not contain merge commits."
+            case "required_status_checks":
+                for each in given["required_status_checks"]:
+                    if not _satisfied(hub, pull, each["context"], each.get("integration_id")):
+                        yield f'Required status check "{each["context"]}" has not succeeded.'
+                if given["strict_required_status_checks_policy"] and is_behind(hub, pull):
+                    yield BEHIND
+            case "pull_request":
+                yield from _unreviewed(hub, pull, given)
+                if method and method not in given["allowed_merge_methods"]:
+                    yield f"The method {method} is not allowed on this branch."
+
+
+BEHIND = "The head branch is not up to date with the base branch."
+
+
+def is_behind(hub, pull):
+    return not hub.repo.holds(pull.head, hub.tip(pull.target))
+
+
+def latest(hub, commit):
+    """The newest status of each name, and the newest run of each name in each suite."""
+    return list({(each.name, each.suite): each for each in hub.results[commit]}.values())
+
+
+def _satisfied(hub, pull, name, app_id):
+    for commit in (hub.test_merge(pull), pull.head):
+        named = [each for each in latest(hub, commit) if each.name == name]
+        # Of two runs of one workflow, the later counts.
+        named = {hub.suites.get(each.suite, each.suite): each for each in named}.values()
+        if counted := [each for each in named if app_id in (None, APPS.get(each.by))]:
+            return all(each.state in _PASSING for each in counted)
+    return False
+
+
+def _unreviewed(hub, pull, given):
+    last = {
+        review["by"]: review
+        for review in pull.reviews
+        if review["state"] in ("APPROVED", "CHANGES_REQUESTED") and hub.users[review["by"]].writes
+    }.values()
+    approvals = [
+        review
+        for review in last
+        if review["state"] == "APPROVED"
+        and (review["commit"] == pull.head or not given["dismiss_stale_reviews_on_push"])
+    ]
+    if len(approvals) < (wanted := given["required_approving_review_count"]):
+        yield f"At least {wanted} approving review is required by reviewers with write access."
+    if any(review["state"] == "CHANGES_REQUESTED" for review in last):
+        yield "A reviewer with write access has requested changes."
+    if given["required_review_thread_resolution"] and pull.unresolved:
+        yield "A conversation must be resolved before this pull request can be merged."

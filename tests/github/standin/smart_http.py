@@ -1,0 +1,70 @@
+"""git's own HTTP backend, behind a token and the branch rules."""
+
+import os
+import re
+import subprocess
+from urllib.parse import urlencode
+
+from tests.github.standin import rules
+from tests.github.standin.model import Answer
+
+_PATH = re.compile(r"/([^/]+)/([^/]+?)(?:\.git)?(/info/refs|/git-(?:upload|receive)-pack)")
+_CLOSING = ("update", "pull_request", "required_status_checks", "merge_queue")
+_HOOK = """#!/bin/sh
+refuse() { echo "GH013: Repository rule violations found for $ref." >&2; exit 1; }
+while read -r old new ref; do
+  case $ref in refs/pull/*) refuse ;; esac
+  case " $CLOSED " in *" $ref "*) refuse ;; esac
+  case " $PROTECTED " in *" $ref "*) git merge-base --is-ancestor "$old" "$new" || refuse ;; esac
+done
+"""
+
+
+def serve_git(hub, user, request):
+    if user is None:
+        return Answer(401, b"", {"WWW-Authenticate": 'Basic realm="GitHub"'})
+    place = _PATH.fullmatch(request.path)
+    is_ours = place and f"{place[1]}/{place[2]}" == hub.name
+    repo = hub.repo if is_ours else place and hub.forks.get(place[1])
+    if not repo:
+        return Answer(404, b"")
+    pushing = "git-receive-pack" in (place[3][1:], request.query.get("service"))
+    if pushing and not (user.writes if is_ours else user.login == place[1]):
+        return Answer(403, b"")
+    environment = {
+        "PATH": os.environ["PATH"],
+        "GIT_CONFIG_NOSYSTEM": "1",
+        "GIT_HTTP_EXPORT_ALL": "1",
+        "GIT_PROJECT_ROOT": str(repo.path),
+        "GIT_PROTOCOL": request.headers.get("git-protocol", ""),
+        "PATH_INFO": place[3],
+        "QUERY_STRING": urlencode(request.query),
+        "REQUEST_METHOD": request.method,
+        "REMOTE_USER": user.login,
+        "CONTENT_TYPE": request.headers.get("content-type", ""),
+        "HTTP_CONTENT_ENCODING": request.headers.get("content-encoding", ""),
+        **(_guards(hub, user) if is_ours else {}),
+    }
+    hook = hub.folder / "hooks" / "pre-receive"
+    if not hook.exists():
+        hook.parent.mkdir()
+        hook.write_text(_HOOK)
+        hook.chmod(0o755)
+    command = ["git", "-c", f"core.hooksPath={hook.parent}", "-c", "gc.auto=0", "http-backend"]
+    done = subprocess.run(command, input=request.body, env=environment, capture_output=True)
+    hub.follow_pushes()
+    head, _, body = done.stdout.partition(b"\r\n\r\n")
+    headers = dict(line.split(": ", 1) for line in head.decode().split("\r\n"))
+    return Answer(int(headers.pop("Status", "200")[:3]), body, headers)
+
+
+def _guards(hub, user):
+    def is_closed(branch):
+        binding = rules.binding(hub, branch, user, pushing=True)
+        return any(rule["type"] in _CLOSING for rule in binding)
+
+    branches = {*hub.classic, *(branch for each in hub.rulesets for branch in each.branches)}
+    return {
+        "PROTECTED": " ".join(f"refs/heads/{each}" for each in branches),
+        "CLOSED": " ".join(f"refs/heads/{each}" for each in branches if is_closed(each)),
+    }

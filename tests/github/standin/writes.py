@@ -1,0 +1,197 @@
+"""The endpoints that change something, and the few GraphQL operations."""
+
+import re
+import uuid
+
+from tests.github.standin import bodies, rules
+from tests.github.standin.model import Answer, RefusedError, Ruleset
+from tests.github.standin.routes import PULL, REPO, found, route
+
+_REVIEW_STATES = {
+    "APPROVE": "APPROVED",
+    "REQUEST_CHANGES": "CHANGES_REQUESTED",
+    "COMMENT": "COMMENTED",
+    None: "PENDING",
+}
+
+
+def invalid(message):
+    return RefusedError(422, "Validation Failed", errors=[{"code": "custom", "message": message}])
+
+
+def must_write(call):
+    if not call.user.writes or call.hub.archived:
+        raise RefusedError(403, "Resource not accessible by personal access token")
+
+
+@route("POST", REPO + "/pulls")
+def create(call):
+    hub, given = call.hub, call.request.body
+    branch, target = given["head"], given["base"]
+    if not (hub.tip(branch) and hub.tip(target)):
+        raise invalid("No such branch.")
+    if hub.repo.holds(hub.tip(target), hub.tip(branch)):
+        raise invalid(f"No commits between {target} and {branch}")
+    for pull in hub.pulls.values():
+        if (pull.branch, pull.target, pull.state, pull.fork) == (branch, target, "open", None):
+            raise invalid(f"A pull request already exists for {branch}.")
+    fields = {name: given[name] for name in ("title", "body", "draft") if name in given}
+    pull = hub.open(branch, target=target, author=call.user.login, **fields)
+    return Answer(201, bodies.whole_pull(hub, pull))
+
+
+@route("PATCH", PULL)
+def update(call):
+    must_write(call)
+    for name, value in call.request.body.items():
+        setattr(call.pull, "target" if name == "base" else name, value)
+    call.pull.updated_at = call.hub.now()
+    return bodies.whole_pull(call.hub, call.pull)
+
+
+@route("POST", PULL + "/reviews")
+def review(call):
+    hub, pull, given = call.hub, call.pull, call.request.body
+    state, commit = _REVIEW_STATES[given.get("event")], given.get("commit_id", pull.head)
+    problem = None
+    if state in ("APPROVED", "CHANGES_REQUESTED") and call.user.login == pull.author:
+        problem = "Can not review your own pull request"
+    for each in given.get("comments", ()):
+        if not hub.repo.in_diff(pull.base, commit, each["path"], each["line"], each["side"]):
+            problem = "Line could not be resolved"
+    if problem:
+        raise RefusedError(422, "Unprocessable Entity", errors=[problem])
+    posted = hub.review(pull, call.user.login, state, commit, given.get("body", ""))
+    posted["comments"] = given.get("comments", [])
+    if pull.auto_merge and not any(rules.unmet(hub, pull, rules.binding(hub, pull.target))):
+        hub.land(pull, "merge", pull.author)
+    return bodies.review(hub, posted)
+
+
+@route("PUT", PULL + "/merge")
+def merge(call):
+    """It uses whatever bypass the caller holds."""
+    must_write(call)
+    hub, pull, given = call.hub, call.pull, call.request.body
+    method = given.get("merge_method", "merge")
+    if pull.state != "open" or pull.draft:
+        raise RefusedError(405, "Pull Request is not mergeable")
+    if given.get("sha") and given["sha"] != pull.head:
+        raise RefusedError(409, "Head branch was modified. Review and try the merge again.")
+    if method not in hub.methods:
+        raise RefusedError(405, f"The method {method} is not allowed on this repository.")
+    if unmet := list(rules.unmet(hub, pull, rules.binding(hub, pull.target, call.user), method)):
+        raise RefusedError(405, " ".join(unmet))
+    if not (commit := hub.land(pull, method, call.user.login)):
+        raise RefusedError(405, "Pull Request is not mergeable")
+    return {"sha": commit, "merged": True, "message": "Pull Request successfully merged"}
+
+
+def outcome(status, message, **details):
+    return {"status": status, "details": {"message": message, **details}}
+
+
+@route("PUT", PULL + "/merge-async")
+def merge_async(call):
+    hub, pull, given = call.hub, call.pull, call.request.body
+    found(hub.has_async_merge)
+    must_write(call)
+    if pull.merged_as:
+        return outcome("merged", "Already merged.", sha=pull.merged_as)
+    if pull.state != "open" or pull.draft:
+        return Answer(400, outcome("failed", "The pull request is closed or a draft."))
+    if any(entry[0] is pull for entry in hub.queue):
+        return outcome("enqueued", "Already in the merge queue.")
+    for earlier, _, result in hub.tickets.values():
+        if earlier is pull and result["status"] == "pending":
+            return Answer(409, result)
+    ticket = str(uuid.uuid4())
+    result = outcome(
+        "pending",
+        "The merge request is pending.",
+        uuid=ticket,
+        merge_method=given.get("merge_method", "default"),
+        merge_action=given.get("merge_action", "default"),
+        expected_head_sha=given.get("sha") or pull.head,
+        bypass_rules=given.get("bypass_rules", False),
+    )
+    hub.tickets[ticket] = (pull, call.user, result)
+    return Answer(202, dict(result))
+
+
+@route("GET", PULL + "/merge-async/{uuid}")
+def merge_result(call):
+    """The background work is done when it is first asked after."""
+    pull, user, result = found(call.hub.tickets.get(call.params["uuid"]))
+    if result["status"] == "pending":
+        result.update(_carry_out(call.hub, pull, user, result["details"]))
+    return result
+
+
+def _carry_out(hub, pull, user, asked):
+    if asked["expected_head_sha"] != pull.head or pull.state != "open":
+        return outcome("failed", "The pull request changed, so the merge was cancelled.")
+    binding = rules.binding(hub, pull.target, user if asked["bypass_rules"] else None)
+    queued = asked["merge_action"] != "direct_merge" and rules.queue_method(hub, pull.target)
+    method = asked["merge_method"].replace("default", "merge")
+    if unmet := list(rules.unmet(hub, pull, binding, None if queued else method)):
+        return outcome("failed", " ".join(unmet))
+    if queued:
+        hub.queue.append((pull, user.login))
+        return outcome("enqueued", "Added to the merge queue.")
+    if asked["merge_action"] != "merge_queue" and (commit := hub.land(pull, method, user.login)):
+        return outcome("merged", "Merged.", sha=commit)
+    return outcome("failed", "It cannot be merged that way.")
+
+
+@route("POST", REPO + "/rulesets")
+def create_ruleset(call):
+    hub, given = call.hub, call.request.body
+    found(call.user.role == "admin")
+    bypass = {
+        user.login: actor["bypass_mode"]
+        for actor in given["bypass_actors"]
+        for user in hub.users.values()
+        if (actor["actor_type"], actor["actor_id"])
+        in (("User", user.id), ("RepositoryRole", 5 if user.role == "admin" else None))
+    }
+    included = given["conditions"]["ref_name"]["include"]
+    branches = [each.removeprefix("refs/heads/") for each in included]
+    hub.rulesets.append(Ruleset(next(hub.ids), given["name"], branches, given["rules"], bypass))
+    return Answer(201, bodies.ruleset(hub, hub.rulesets[-1], call.user))
+
+
+def graphql(call):
+    """It knows deck's operations by their names. The REST description does not cover them."""
+    hub, given = call.hub, call.request.body["variables"]
+    operation = re.search(r"(?:query|mutation) (\w+)", call.request.body["query"])[1]
+    if operation == "Classic":
+        return {"data": {"repository": _classic(hub, call.user, given["branch"])}}
+    if operation == "Queued":
+        places = [at for at, (pull, _) in enumerate(hub.queue, 1) if pull.number == given["number"]]
+        entry = {"position": places[0], "state": "QUEUED"} if places else None
+        return {"data": {"repository": {"pullRequest": {"mergeQueueEntry": entry}}}}
+    pull = hub.pulls[int(given["id"].removeprefix("N_"))]
+    if not call.user.writes:
+        refusal = {"type": "FORBIDDEN", "message": f"{call.user.login} may not change it"}
+        return {"data": {"changed": None}, "errors": [refusal]}
+    pull.draft, pull.updated_at = {"Ready": False, "Draft": True}[operation], hub.now()
+    return {"data": {"changed": {"pullRequest": {"isDraft": pull.draft}}}}
+
+
+def _classic(hub, user, branch):
+    classic, queue = hub.classic[branch], rules.queue_method(hub, branch)
+    rule = {
+        "viewerCanPush": rules.admits(classic, user),
+        "requiredApprovingReviewCount": classic.approvals,
+        "requiresLinearHistory": classic.linear,
+        "requiresConversationResolution": classic.conversations,
+        **bodies.each_of("requiresCodeOwnerReviews requiresSignatures", False),
+    }
+    as_admin = {"viewerCanMergeAsAdmin": user.role == "admin" and not classic.enforce_admins}
+    into = [each for each in hub.pulls.values() if (each.target, each.state) == (branch, "open")]
+    return {
+        "ref": {"refUpdateRule": rule},
+        "mergeQueue": queue and {"configuration": {"mergeMethod": queue.upper()}},
+        "pullRequests": {"nodes": [as_admin for _ in into[:1]]},
+    }

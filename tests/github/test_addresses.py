@@ -1,0 +1,142 @@
+"""Which GitHub is meant, and who gets to see the token."""
+
+import os
+import subprocess
+
+import pytest
+from rich.pretty import pretty_repr
+
+from deck.core.diagnostics import DeckError
+from deck.core.github.addresses import Host, RepoName, host_from, parse_source
+from deck.git.command import Git, network_env
+from deck.github.client import connect
+from deck.github.token import find_token
+from tests.github import nowhere
+from tests.github.standin import rules, serving
+from tests.world import Repo
+
+WIDGETS = RepoName("acme", "widgets")
+PUBLIC = Host("https://github.com", "https://api.github.com")
+OWN = Host("https://git.example.com:8443", "https://git.example.com:8443/api/v3")
+RESIDENT = Host("https://acme.ghe.com", "https://api.acme.ghe.com")
+
+
+def code_of(call, *arguments):
+    with pytest.raises(DeckError) as caught:
+        call(*arguments)
+    assert "hunter2" not in str(caught.value)
+    return caught.value.diagnostic.code
+
+
+def test_either_variable_implies_the_other():
+    assert host_from({"GITHUB_API_URL": " "}) == PUBLIC
+    for host in (PUBLIC, OWN, RESIDENT):
+        assert host_from({"GITHUB_SERVER_URL": f"{host.server}/"}) == host
+        assert host_from({"GITHUB_API_URL": host.api}) == host
+    assert OWN.graphql == "https://git.example.com:8443/api/graphql"
+    for bad in ("http://git.example.com", "https://me:hunter2@x.example", "x.example", "https://["):
+        assert code_of(host_from, {"GITHUB_API_URL": bad}) == "bad_github_url"
+
+
+def test_a_source_names_a_repository():
+    assert parse_source("github:acme/widgets") == parse_source("github:acme/widgets.git") == WIDGETS
+    assert parse_source("build-host:acme/widgets") is None
+    for bad in ("", "acme", "acme/..", "acme/a/b", "-x/y", "acme/w?x", "acme/w\n"):
+        assert code_of(parse_source, f"github:{bad}") == "bad_repository"
+
+
+def test_an_origin_yields_a_name_only_on_the_users_own_host():
+    for origin in (
+        "https://github.com/acme/widgets",
+        "https://me@GitHub.com:443/acme/widgets.git/",
+        "git@github.com:acme/widgets.git",
+        "ssh://git@ssh.github.com:443/acme/widgets.git",
+    ):
+        assert (PUBLIC.repo_at(origin), OWN.repo_at(origin)) == (WIDGETS, None), origin
+    assert OWN.repo_at("ssh://git@git.example.com:2222/acme/widgets") == WIDGETS
+    for origin in (
+        "https://github.com.evil.example/acme/widgets",
+        "https://github.com@evil.example/acme/widgets",
+        "https://evil.example\\@github.com/acme/widgets",
+        "https://github.com:8443/acme/widgets",
+        "https://github.com/acme/widgets/../../x",
+        "evil.example:github.com/widgets",
+        "file://github.com/acme/widgets",
+        "/srv/github.com:acme/widgets",
+    ):
+        assert PUBLIC.repo_at(origin) is None, origin
+
+
+def test_no_test_can_fall_back_to_the_real_host():
+    assert host_from(os.environ).server == nowhere.SERVER
+    with pytest.raises(pytest.fail.Exception):
+        nowhere.refuse_lookup("socket.getaddrinfo", ("api.github.com", 443))
+
+
+def test_the_token_comes_from_either_variable_or_from_gh(tmp_path, monkeypatch):
+    host = host_from(os.environ)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert code_of(find_token, host) == "github_no_token"
+
+    (tmp_path / "gh").write_text(
+        f'#!/bin/sh\n[ "$*" = "auth token --hostname {host.name}" ] && echo from-gh\n'
+    )
+    (tmp_path / "gh").chmod(0o755)
+    assert find_token(host).secret == "from-gh"
+    assert code_of(find_token, OWN) == "github_no_token"
+    for name in ("GITHUB_TOKEN", "GH_TOKEN"):
+        monkeypatch.setenv(name, f"from-{name}\n")
+        assert find_token(host).secret == f"from-{name}"
+    monkeypatch.setenv("GH_TOKEN", "hunter2\nX-More: 1")
+    assert code_of(find_token, host) == "github_bad_token"
+
+
+def test_the_token_shows_in_no_repr_log_or_error(hub, caplog):
+    caplog.set_level("DEBUG")
+    client, secret = connect(WIDGETS), hub.users["reviewer"].token
+    hub.fail("GET", "/pulls$", 422, f"Cannot use {secret}")
+    hub.drop("GET", "/pulls$")
+    shown = [repr(client), pretty_repr([vars(client.connection.token)], max_string=10)]
+    for _ in range(2):
+        with pytest.raises(DeckError) as caught:
+            client.pulls()
+        assert caught.value.__context__ is None
+        shown += [str(caught.value), *(repr(each.locals) for each in caught.traceback[1:])]
+
+    assert "Cannot use ***" in shown[2]
+    assert secret[:10] not in "".join([*shown, caplog.text])
+    assert "Basic" not in pretty_repr(client.connection.token.git_env(), max_string=30)
+
+
+def test_neither_a_redirect_nor_a_paging_link_takes_the_token_elsewhere(hub, tmp_path, monkeypatch):
+    client = hub.client()
+    with serving(tmp_path / "other", monkeypatch) as other:
+        elsewhere = f"{other.api}/repos/acme/widgets/pulls"
+        for status in (301, 302, 307):
+            hub.fail("GET", "/pulls$", status, headers={"Location": elsewhere})
+            assert code_of(client.pulls) == "github_moved"
+        hub.fail("GET", "/pulls$", 200, body=[], headers={"Link": f'<{elsewhere}>; rel="next"'})
+        assert client.pulls() == ()
+
+        git = Git(None, network_env() | client.connection.token.git_env())
+        moved = {"Location": f"{other.origin}/info/refs?service=git-upload-pack"}
+        hub.fail("GET", "/info/refs", 301, headers=moved)
+        assert git.attempt("ls-remote", hub.origin).code != 0
+        assert other.requests == []
+        assert git.attempt("ls-remote", other.origin).code != 0
+        assert {each.headers.get("authorization") for each in other.requests} == {None}
+
+
+def test_git_fetches_a_forks_head_and_pushes_what_the_rules_allow(hub, tmp_path):
+    pull = hub.open("idea", {"idea.txt": "x\n"}, author="visitor", fork="visitor")
+    hub.ruleset(rules.reviews(1))
+    signed_in = {"env": network_env() | hub.client("agent").connection.token.git_env()}
+    subprocess.run(["git", "clone", "-q", hub.origin, tmp_path / "clone"], check=True, **signed_in)
+    clone = Repo(tmp_path / "clone")
+
+    clone.git("fetch", "-q", "origin", f"{hub.client().pull(1).ref}:idea", **signed_in)
+    clone.git("push", "-q", "origin", "idea:copy", "idea:refs/deck/approvals/1", **signed_in)
+
+    assert hub.tip("copy") == pull.head
+    assert "GH013" in clone.attempt("push", "origin", "idea:main", **signed_in).stderr
+    assert hub.users["agent"].token not in (clone.path / ".git/config").read_text()

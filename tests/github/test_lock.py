@@ -1,0 +1,60 @@
+"""How strong the lock on GitHub is, and the ruleset that makes it so."""
+
+from deck.core.github.lock import keep_out_ruleset, lock_level
+from deck.core.github.verdict import judge
+from deck.github.merging import merge
+from tests.github.standin import rules
+
+
+def lock(hub, agent="agent", reviewer="reviewer"):
+    """The level, and the first reason that it is no higher."""
+    theirs = hub.client(agent).access("main") if agent else None
+    level, reasons = lock_level(hub.client(reviewer).access("main"), theirs)
+    return level if level == "restricted" else f"{level}: {reasons[0].code}"
+
+
+def test_the_printed_ruleset_keeps_agents_out_and_lets_the_reviewer_merge(hub):
+    hub.check(hub.open("fix", {"a.txt": "a\n"}).head, "test")
+    hub.ruleset(rules.checks("test"))
+    reviewer, admin = hub.client(), hub.client("admin")
+    assert lock(hub) == lock(hub, None) == "advisory: anyone_can_merge"
+
+    ruleset = keep_out_ruleset(["main"], [reviewer.viewer().id])
+    admin.connection.write("POST", admin.path("rulesets"), ruleset)
+
+    assert (lock(hub), lock(hub, "helper[bot]")) == ("restricted", "restricted")
+    assert lock(hub, None) == "unknown: lock_unchecked"
+    facts = reviewer.facts(1)
+    assert judge(facts).blockers == ()
+    assert merge(hub.client("agent"), facts.pull, "merge").kind == "refused"
+    assert merge(reviewer, facts.pull, "merge").kind == "merged"
+
+
+def test_each_way_past_the_rule_makes_it_advisory(hub):
+    assert lock(hub, "visitor") == "restricted"
+    assert lock(hub, "helper[bot]") == "advisory: anyone_can_merge"
+    hub.ruleset(rules.update(), bypass=["reviewer", "agent"])
+
+    assert lock(hub) == "advisory: agent_can_bypass"
+    assert lock(hub, "reviewer") == "advisory: agent_shares_login"
+    assert lock(hub, "admin") == "advisory: agent_is_admin"
+    hub.fail("GET", "/rulesets/", 404)
+    assert lock(hub, "colleague") == "unknown: lock_unchecked"
+    hub.free_plan = True
+    assert lock(hub) == "advisory: plan_has_no_rules"
+
+
+def test_classic_protection_is_read_without_being_an_administrator(hub):
+    hub.protect(checks={"test": None})
+    assert lock(hub) == "advisory: agent_can_bypass"
+    assert lock(hub, None, "admin") == "advisory: anyone_can_merge"
+    assert lock(hub, None) == "unknown: lock_unchecked"
+
+    hub.protect(checks={"test": None}, only=["reviewer"])
+    level, advice = lock_level(*(hub.client(each).access("main") for each in ("admin", "agent")))
+
+    assert level == "restricted"
+    codes = [each.code for each in advice]
+    assert codes == ["check_not_pinned", "checks_not_strict", "stale_reviews_kept"]
+    hub.fail("POST", "/graphql", 403)
+    assert lock(hub) == "unknown: lock_unchecked"

@@ -1,0 +1,103 @@
+"""The rows stay current, keep their age when GitHub is out of reach, and cost little."""
+
+from deck.core.github.verdict import judge
+from deck.github.poller import Poller
+from tests.github.standin import rules
+
+
+def statuses(snapshot):
+    return [row.facts and judge(row.facts).gates[0].status for row in snapshot.rows]
+
+
+def shows_everywhere(hub, poller, status):
+    """Refresh as often as the poller asks, for three minutes at most."""
+    for _ in range(12):
+        hub.advance(poller.snapshot.next_at - hub.now())
+        if set(statuses(poller.refresh())) == {status}:
+            return True
+    return False
+
+
+def test_100_pull_requests_fit_well_inside_the_hourly_limit(hub):
+    hub.ruleset(rules.checks("test"))
+    heads = [hub.open(f"fix-{number}", {f"{number}.txt": "x\n"}).head for number in range(100)]
+    for head in heads:
+        hub.check(head, "test", "in_progress")
+    poller, reviewer = Poller(hub.client()), hub.users["reviewer"]
+
+    first = poller.refresh(watch=[1])
+    assert (len(first.rows), statuses(first)[-1]) == (100, "running")
+    assert len(hub.requests) < 160, "A burst must stay far below the 900 a minute."
+    assert shows_everywhere(hub, poller, "running")
+    assert (loaded := reviewer.spent) < 800
+
+    for head in heads:
+        hub.check(head, "test", "failure")
+    assert shows_everywhere(hub, poller, "fail")
+    assert reviewer.spent - loaded < 250
+
+    spent, sent = reviewer.spent, len(hub.requests)
+    hub.advance(30)
+    poller.refresh()
+    assert (reviewer.spent - spent, len(hub.requests) - sent < 10) == (0, True)
+
+
+def test_checks_that_never_stop_changing_cost_under_half_of_the_limit(hub):
+    hub.hourly_limit = 100
+    heads = [hub.open(f"fix-{number}", {f"{number}.txt": "x\n"}).head for number in range(3)]
+    poller = Poller(hub.client())
+
+    for _ in range(58):
+        for head in heads:
+            hub.check(head, "test", "in_progress")
+        snapshot = poller.refresh()
+        hub.advance(60)
+
+    assert hub.users["reviewer"].spent < 50
+    assert all(hub.now() - row.facts.read_at < 1800 for row in snapshot.rows)
+
+
+def test_the_end_of_the_limit_is_left_for_the_merge(hub):
+    hub.open("fix", {"a.txt": "a\n"})
+    hub.users["reviewer"].spent = 4600
+
+    snapshot = Poller(hub.client()).refresh()
+
+    assert (statuses(snapshot), snapshot.overdue, snapshot.quota.remaining) == ([None], 1, 398)
+
+
+def test_offline_or_limited_the_rows_stay_with_their_age(hub):
+    hub.check(hub.open("fix", {"a.txt": "a\n"}).head, "test")
+    poller = Poller(hub.client())
+    good = poller.refresh()
+    hub.advance(600)
+
+    hub.offline = True
+    offline = poller.refresh()
+    hub.offline = False
+    hub.exhaust()
+    limited = poller.refresh()
+
+    assert (offline.problem.code, limited.problem.code) == ("github_offline", "github_limited")
+    assert (limited.rows, limited.read_at) == (good.rows, good.read_at)
+    assert limited.next_at == limited.limited_until > hub.now() + 2000
+    hub.advance(3600)
+    assert poller.refresh().problem is None
+
+
+def test_a_new_head_never_shows_the_old_heads_checks_and_one_failure_costs_one_row(hub):
+    hub.commit("release", {"r.txt": "r\n"})
+    for branch, target in (("one", "main"), ("two", "main"), ("three", "release")):
+        hub.check(hub.open(branch, {f"{branch}.txt": "x\n"}, target=target).head, "test")
+    poller = Poller(hub.client())
+    assert statuses(poller.refresh(targets=["main"])) == ["pass", "pass"]
+
+    hub.commit("two", {"late.txt": "x\n"})
+    hub.fail("GET", "/pulls/2$", 502)
+    hub.check(hub.pulls[1].head, "test", "failure")
+    snapshot = poller.refresh(watch=[1], targets=["main"])
+
+    assert (statuses(snapshot), snapshot.problem) == ([None, "fail"], None)
+    assert snapshot.rows[0].problem.code == "github_unavailable"
+    hub.land(hub.pulls[1])
+    assert [row.pull.number for row in poller.refresh().rows] == [3, 2]

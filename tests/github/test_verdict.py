@@ -1,0 +1,229 @@
+"""Checks as gates, and every reason that a pull request may not be merged."""
+
+import pytest
+
+from deck.core.github.checks import fold_checks
+from deck.core.github.records import Check, Checks
+from deck.core.github.rules import Required
+from deck.core.github.verdict import judge
+from deck.core.shapes import gate_json
+from deck.github.merging import approve
+from tests.github.standin import rules
+
+
+@pytest.fixture
+def pull(hub):
+    return hub.open("fix", {"app.txt": "two\n"})
+
+
+@pytest.fixture
+def green(hub, pull):
+    hub.check(pull.head, "test")
+    return pull
+
+
+def verdict(hub, login="reviewer", **options):
+    return judge(hub.client(login).facts(1), **options)
+
+
+def gates(hub):
+    return {gate.name: gate.status for gate in verdict(hub).gates}
+
+
+def blockers(hub, login="reviewer", **options):
+    return [each.code for each in verdict(hub, login, **options).blockers]
+
+
+def test_only_success_passes_and_only_an_optional_skip_stands_apart():
+    words = {
+        "success": "pass",
+        "failure": "fail",
+        "error": "fail",
+        "timed_out": "timeout",
+        "cancelled": "interrupted",
+        "action_required": "blocked",
+        "stale": "stale",
+        "queued": "pending",
+        "in_progress": "running",
+        "completed": "unreadable",
+        "skipped": "skipped",
+        "neutral": "skipped",
+    }
+    checks = Checks(tuple(Check(word, word) for word in words))
+
+    required, optional = fold_checks(checks, list(map(Required, words))), fold_checks(checks, [])
+
+    assert {gate.name: gate.status for gate in required.gates} == words
+    assert [gate.name for gate in optional.apart] == ["neutral", "skipped"]
+    assert "neutral" in optional.apart[0].reason
+    assert len(optional.gates) == len(words) - 2
+    assert gate_json(required.gates[0])["source"] == "forge"
+
+
+def test_a_green_pull_request_has_no_blocker(hub, green):
+    hub.check(green.head, "deploy", "skipped")
+
+    found = verdict(hub)
+
+    assert (found.blockers, found.methods) == ((), ("merge", "squash", "rebase"))
+    assert [(gate.name, gate.seconds) for gate in found.gates] == [("test", 90)]
+
+
+def test_no_passing_check_blocks(hub, pull):
+    hub.check(pull.head, "deploy", "skipped")
+
+    assert (blockers(hub), blockers(hub, needs_a_check=False)) == (["no_checks"], [])
+
+
+def test_a_required_check_that_never_reported_is_missing_under_either_system(hub, green):
+    hub.protect(checks={"audit": None})
+    hub.ruleset(rules.checks("test", "lint"))
+
+    assert gates(hub) == {"test": "pass", "lint": "missing", "audit": "missing"}
+    assert blockers(hub) == ["gate_not_passed"] * 2
+
+
+def test_the_last_of_150_checks_fails(hub, pull):
+    for number in range(150):
+        hub.check(pull.head, f"job {number}", "failure" if number == 149 else "success")
+
+    (blocker,) = verdict(hub).blockers
+
+    assert blocker.message == "The check job 149 has not passed. It failed."
+
+
+def test_green_from_the_wrong_app_does_not_count(hub, pull):
+    hub.ruleset(rules.checks("test", app="ci"))
+    hub.status(pull.head, "test", by="agent")
+    hub.status(pull.head, "test", by="other")
+    hub.check(pull.head, "test", app="other")
+
+    (gate,) = verdict(hub).gates
+    assert (gate.status, "does not count" in gate.reason) == ("missing", True)
+
+    hub.status(pull.head, "test", by="ci")
+    assert gates(hub) == {"test": "pass"}
+    hub.fail("GET", "^/apps/ci", 404)
+    assert gates(hub) == {"test": "unreadable"}
+
+
+def test_the_newest_of_each_source_counts_and_the_worst_source_decides(hub, pull):
+    hub.check(pull.head, "again", "cancelled")
+    hub.check(pull.head, "shared", "failure", workflow="nightly")
+    hub.check(pull.head, "again", rerun=True)
+    hub.check(pull.head, "shared")
+    hub.check(pull.head, "both", "failure")
+    hub.status(pull.head, "both")
+    for name, by in (("mended", "ci"), ("painted", "agent")):
+        hub.status(pull.head, name, "failure")
+        hub.status(pull.head, name, by=by)
+    failing = dict.fromkeys(("shared", "both", "painted"), "fail")
+
+    assert gates(hub) == {"again": "pass", "mended": "pass", **failing}
+    hub.fail("GET", "/actions/runs", 403)
+    assert gates(hub)["again"] == "interrupted"
+
+
+def test_the_test_merge_outranks_the_head(hub, pull):
+    hub.status(hub.test_merge(pull), "test", "failure")
+    hub.status(pull.head, "test")
+
+    assert gates(hub) == {"test": "fail"}
+
+
+def test_check_runs_that_the_token_cannot_read_are_unreadable_not_absent(hub, green):
+    hub.ruleset(rules.checks("test", "lint"))
+    hub.status(green.head, "lint")
+    hub.users["reviewer"].reads_checks = False
+
+    assert gates(hub) == {"test": "unreadable", "lint": "pass", "check runs": "unreadable"}
+    assert "classic token" in verdict(hub).blockers[-1].message
+
+
+def test_each_state_of_the_pull_request_itself_has_its_blocker(hub, green):
+    for field, value, code in (
+        ("draft", True, "pull_draft"),
+        ("stacked", True, "pull_stacked"),
+        ("auto_merge", True, "auto_merge_armed"),
+        ("computing", 1, "mergeable_unknown"),
+        ("merge_state", "sideways", "pull_state_unknown"),
+        ("merge_state", "blocked", "pull_blocked"),
+        ("state", "closed", "pull_closed"),
+    ):
+        before = getattr(green, field)
+        setattr(green, field, value)
+        assert blockers(hub) == [code]
+        setattr(green, field, before)
+    hub.archived = True
+    hub.commit("main", {"app.txt": "three\n"})
+    assert blockers(hub) == ["conflict", "repository_archived"]
+
+
+def test_a_deleted_fork_blocks(hub):
+    hub.check(hub.open("idea", {"b.txt": "b\n"}, author="visitor", fork="visitor").head, "test")
+    assert (blockers(hub), hub.client().pull(1).from_fork) == ([], True)
+
+    hub.delete_fork("visitor")
+
+    assert blockers(hub) == ["fork_deleted"]
+
+
+def test_a_head_behind_a_strict_base_blocks_even_where_another_state_hides_it(hub, green):
+    hub.protect(checks={"test": "ci"}, strict=True)
+    hub.commit("main", {"b.txt": "b\n"})
+    assert blockers(hub) == ["pull_behind"]
+
+    hub.ruleset(rules.update(), bypass=["admin"])
+    assert blockers(hub, "admin", behind=True) == ["pull_behind"]
+    assert "merge_restricted" in blockers(hub)
+
+
+def test_reviews_count_from_writers_at_the_head_and_the_buttons_own_is_expected(hub, pull):
+    hub.protect(approvals=2)
+    hub.review(pull, "colleague")
+    hub.check(hub.commit("fix", {"b.txt": "b\n"}), "test")
+    hub.review(pull, "visitor")
+    assert blockers(hub) == ["reviews_missing"]
+
+    hub.review(pull, "colleague")
+    hub.review(pull, "visitor", "CHANGES_REQUESTED")
+    assert (blockers(hub), blockers(hub, "agent")) == ([], ["reviews_missing"])
+
+
+def test_a_request_for_changes_outlives_a_push_unless_it_is_the_viewers(hub, green):
+    hub.review(green, "reviewer", "CHANGES_REQUESTED")
+    hub.review(green, "reviewer", "COMMENTED")
+    assert blockers(hub) == ["changes_requested"]
+
+    hub.check(hub.commit("fix", {"b.txt": "b\n"}), "test")
+    assert (blockers(hub), blockers(hub, "colleague")) == ([], ["changes_requested"])
+
+
+def test_a_rule_that_only_github_can_judge_stops_an_administrator(hub, green):
+    hub.protect(approvals=1, conversations=True)
+    hub.ruleset(rules.update(), bypass=["admin"])
+    green.unresolved = True
+    client = hub.client("admin")
+
+    approve(client, client.pull(1))
+
+    (blocker,) = verdict(hub, "admin").blockers
+    assert blocker.message.endswith("Check: unresolved conversations.")
+
+
+def test_methods_are_what_the_repository_and_every_rule_allow(hub, green):
+    hub.methods = {"merge", "squash"}
+    hub.protect(linear=True)
+    assert verdict(hub).methods == ("squash",)
+    assert "hides the merge methods" in verdict(hub, "visitor").blockers[0].message
+
+    hub.ruleset(rules.reviews(methods=["merge", "rebase"]))
+    assert blockers(hub) == ["no_merge_method"]
+
+
+def test_rules_that_cannot_be_read_block_but_the_free_plan_does_not(hub, green):
+    hub.fail("GET", "/rules/branches/", 403)
+    assert blockers(hub) == ["rules_unreadable"]
+
+    hub.free_plan = True
+    assert blockers(hub) == []
