@@ -83,7 +83,7 @@ def target_tip(mirror: Mirror, forge: Remote, listing: Listing, target: str, pat
     """In the mirror. Raises DeckError."""
     if (tip := listing.tip(target)) is None:
         known = branch_names(listing)
-        raise DeckError(unknown_name("unknown_target", path, "branch of the forge", target, known))
+        raise DeckError(unknown_name("target_missing", path, "branch of the forge", target, known))
     mirror.fetch(forge, [tip])
     return tip
 

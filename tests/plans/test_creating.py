@@ -95,14 +95,14 @@ def test_scope_chooses_pull_requests_and_none_comes_along_unchosen(world, monkey
         hub.open("printer", {"b": "b"}, target="parser", labels=["stack:ui"], author="colleague")
         said = f"Depends-on: #1, {hub.url}/acme/widgets/pull/3, other/repo#2"
         hub.open("docs", {"c": "c"}, labels=["ready"], body=said, draft=True)
-        hub.open("half", {"d": "d"}, labels=["ready", "WIP"])
+        hub.open("half", {"d": "d"}, labels=["ready", "Do not merge"])
         world.forge.git("branch", "on-half", "half")
         hub.open("on-half", {"e": "e"}, labels=["ready"])
         hub.commit("release", {"f": "f"})
         hub.open("backport", {"g": "g"}, target="release", labels=["ready"])
         hub.open("unlabelled", {"h": "h"})
-        scope = "selectors: {include_labels: ['stack:*', ready], exclude_labels: wip}"
-        (world.workspace.path / ".deck/scope.yml").write_text(scope)
+        scope = "selectors: {include_labels: ['stack:*', ready], exclude_labels: 'do\xa0not merge'}"
+        (world.workspace.path / ".deck/scope.yml").write_text(scope, "utf-8")
         bench = bench_of(world)
 
         def made(**filters):

@@ -45,9 +45,11 @@ def pull_requests(ground: Ground, wanted: Wanted) -> Found:
     client = connect(repo := _repo(host, ground.forge.address, wanted))
     listed = client.pulls("open", most=_MOST + 1)
     pulls = {pull.number: pull for pull in listed[:_MOST]}
-    searches = [client.search(query) for query in wanted.queries]
+    searches = [client.search(_plain(query)) for query in wanted.queries]
     matches = set().union(*searches) if searches else pulls.keys()
-    by_branch = {p.branch: p for p in pulls.values() if not p.from_fork}
+    # A pull request from one protected branch to another is not the foot of a stack.
+    stackable = (p for p in pulls.values() if not p.from_fork and p.branch not in ground.protected)
+    by_branch = {pull.branch: pull for pull in stackable}
 
     @cache
     def closed(number: int) -> Meaning | None:
@@ -104,13 +106,20 @@ def _goal(pull: Pull, by_branch: Mapping[str, Pull], target: str) -> str:
 
 
 def _bears(pull: Pull, patterns: Sequence[str]) -> bool:
-    plain = [re.sub(r"[?\[]", r"[\g<0>]", each.casefold()) for each in patterns]
-    return any(fnmatchcase(label.casefold(), each) for label in pull.labels for each in plain)
+    labels = [_plain(label).casefold() for label in pull.labels]
+    wanted = [re.sub(r"[?\[]", r"[\g<0>]", _plain(each).casefold()) for each in patterns]
+    return any(fnmatchcase(label, each) for label in labels for each in wanted)
 
 
-def _repo(host: Host, forge: str, wanted: Wanted) -> RepoName:
-    """A plan's commits come from the forge, so its pull requests must be the forge's."""
-    origin, owner, name = host.repo_at(forge), wanted.owner, wanted.repo
+def _plain(text: str) -> str:
+    """Pasted text brings no-break spaces."""
+    return " ".join(text.split())
+
+
+def repo_meant(
+    host: Host, origin: RepoName | None, owner: str | None, name: str | None
+) -> RepoName:
+    """What is not given is origin's. Raises DeckError."""
     if name and "/" in name and not owner:
         owner, _, name = name.partition("/")
     if origin:
@@ -118,10 +127,17 @@ def _repo(host: Host, forge: str, wanted: Wanted) -> RepoName:
     if not (owner and name):
         message = f"This workspace's origin is not on {host.name}."
         raise error("not_on_github", "repo", message, "Give both owner and repo.")
-    if (repo := repo_name(f"{owner}/{name}")) is None:
-        message = "owner and repo do not name a repository on GitHub."
-        raise error("bad_repository", "repo", message, "Give each as it stands in the address.")
+    if repo := repo_name(f"{owner}/{name}"):
+        return repo
+    message = "owner and repo do not name a repository on GitHub."
+    raise error("bad_repository", "repo", message, "Give each as it stands in the address.")
+
+
+def _repo(host: Host, forge: str, wanted: Wanted) -> RepoName:
+    """A plan's commits come from the forge, so its pull requests must be the forge's."""
+    origin = host.repo_at(forge)
+    repo = repo_meant(host, origin, wanted.owner, wanted.repo)
     if origin and str(repo).lower() != str(origin).lower():
         message = f"This workspace's forge is {origin}, so a plan cannot be made for {repo}."
-        raise error("bad_repository", "repo", message, "Work in a clone of that repository.")
+        raise error("other_repository", "repo", message, "Work in a clone of that repository.")
     return repo

@@ -15,6 +15,7 @@ from deck.engine.plans.creating import Recipe, create_plan
 from deck.engine.plans.pulls import Wanted
 from deck.engine.plans.replies import analysis_json, checked_json, created_json
 from deck.mcp.tool import OR_JSON_TEXT, Arguments, Caller, Name, Tool
+from deck.mcp.tools.pulls import refuse_token
 from deck.store.plans import plan_folder, read_plan_file, write_plan
 
 _BUDGET = 55_000
@@ -62,10 +63,7 @@ class PlanAnalyze(Arguments):
 
 
 def _create(caller: Caller, given: PlanCreate) -> Json:
-    if given.github_token is not None:
-        message = "deck takes no token as an argument, where it would end up in transcripts."
-        advice = "Leave it out. Your user can set GH_TOKEN for the server, or run `gh auth login`."
-        raise error("token_in_argument", "githubToken", message, advice)
+    refuse_token(given.github_token)
     bench = caller.engine.bench
     folder = plan_folder(bench.workspace.root, given.out_dir)
     pulls = Wanted(

@@ -10,11 +10,12 @@ from pydantic.json_schema import SkipJsonSchema
 
 from deck.core.bounds import first_that_fit
 from deck.core.diagnostics import DeckError, error
-from deck.core.github.addresses import Host, RepoName, host_from, repo_name
+from deck.core.github.addresses import Host, RepoName, host_from
 from deck.core.github.filters import PullFilter
 from deck.core.github.records import Pull
 from deck.core.shapes import Json
 from deck.core.text import one_line
+from deck.engine.plans.pulls import repo_meant
 from deck.git.remote import origin_of
 from deck.github.client import SEARCH_REACH, Client, PullState
 from deck.github.connection import Connection
@@ -60,10 +61,7 @@ _LINE = _Line()
 
 
 def _list(caller: Caller, given: PrList) -> Json:
-    if given.github_token is not None:
-        message = "deck takes no token as an argument, where it would end up in transcripts."
-        advice = "Leave it out. Your user can set GH_TOKEN for the server, or run `gh auth login`."
-        raise error("token_in_argument", "githubToken", message, advice)
+    refuse_token(given.github_token)
     host = host_from(os.environ)
     repo = _repo(caller, host, given)
     client, query = Client(_LINE.to(host), repo), (given.query or "").strip()
@@ -91,23 +89,19 @@ def _list(caller: Caller, given: PrList) -> Json:
     }
 
 
+def refuse_token(given: object) -> None:
+    if given is not None:
+        message = "deck takes no token as an argument, where it would end up in transcripts."
+        advice = "Leave it out. Your user can set GH_TOKEN for the server, or run `gh auth login`."
+        raise error("token_in_argument", "githubToken", message, advice)
+
+
 def _repo(caller: Caller, host: Host, given: PrList) -> RepoName:
-    owner, name = given.owner, given.repo
-    if name and "/" in name and not owner:
-        owner, _, name = name.partition("/")
-    if not (owner and name):
-        try:
-            origin = host.repo_at(origin_of(caller.engine.bench.workspace.common_dir).address)
-        except DeckError:
-            origin = None
-        if origin is None:
-            message = f"This workspace's origin is not on {host.name}."
-            raise error("not_on_github", "repo", message, "Give both owner and repo.")
-        owner, name = owner or origin.owner, name or origin.name
-    if repo := repo_name(f"{owner}/{name}"):
-        return repo
-    message = "owner and repo do not name a repository on GitHub."
-    raise error("bad_repository", "repo", message, "Give each as it stands in the address.")
+    try:
+        origin = host.repo_at(origin_of(caller.engine.bench.workspace.common_dir).address)
+    except DeckError:
+        origin = None
+    return repo_meant(host, origin, given.owner, given.repo)
 
 
 def _row(pull: Pull) -> Json:
