@@ -35,7 +35,7 @@ def assess(
     seen: Seen,
     request: Request,
 ) -> Assessment:
-    if landed := landing(project.mirror, forge, branches, run_dir.run_id, seen, request):
+    if landed := landing(project, forge, branches, run_dir.run_id, seen, request):
         return _as_merged(project.mirror, forge, run_dir, seen, request, landed)
     problem = None
     try:
@@ -88,25 +88,45 @@ def _weigh(
 
 
 def landing(
-    mirror: Mirror, forge: ForgeState, branches: Listing, run_id: str, seen: Seen, request: Request
+    project: Project,
+    forge: ForgeState,
+    branches: Listing,
+    run_id: str,
+    seen: Seen,
+    request: Request,
 ) -> Entry | None:
     """The approval that names this run, or that brought its head in along with another branch."""
     if named := forge.audit.by_run.get(run_trailer(run_id)):
         return named
     head, tip = request.head, forge.listing.tip(request.target)
-    if not (head and tip and head.isalnum()) or branches.tip(request.branch) not in (head, None):
+    if not (head and tip and head.isalnum()):
         return None
+    # Work that was added before the landing still waits for one. What came after does not reopen.
+    now, heads = branches.tip(request.branch), [head]
+    if now not in (head, None) and all(event.type != "landed" for event in seen.run.events):
+        heads.append(now or "")
     for entry in reversed(forge.audit.entries):
         if entry.branch != request.target or not (entry.approved and entry.base and entry.head):
             continue
         # A commit's time is in whole seconds.
         if (entry.at or 0) < int(seen.run.created_at or 0):
             return None
-        if entry.head == head:
+        if entry.head in branches.refs.values():  # No fetch of the forge brings a squashed head.
+            with contextlib.suppress(DeckError):
+                project.mirror.fetch(project.local, [entry.head], strict=True)
+        if all(_brought(project.mirror, entry, each, tip) for each in heads):
             return entry
-        if mirror.is_ancestor(head, tip) and not mirror.is_ancestor(head, entry.base):
-            return entry if mirror.is_ancestor(head, entry.commit) else None
     return None
+
+
+def _brought(mirror: Mirror, entry: Entry, head: str, tip: str) -> bool:
+    """A squash leaves what it brought outside the target's history, but names its head."""
+    signed, base = entry.head or "", entry.base or ""
+    if signed == head:
+        return True
+    if mirror.is_ancestor(signed, entry.commit) and not mirror.is_ancestor(head, tip):
+        return False
+    return mirror.is_ancestor(head, signed) and not mirror.is_ancestor(head, base)
 
 
 def _as_merged(

@@ -24,6 +24,7 @@ from deck.core.runs import Detail, Option, Summary
 from deck.core.tasks import place as tasks
 from deck.core.triage import Place
 from deck.core.trust import worth_counting
+from deck.core.weaving.matrix import Weave
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class Outlook:
     followed: Followed | None
     assessment: Assessment | None  # None also for a landed request, when only its row is wanted
     merged_as: str | None
+    weave: Weave | None = None
 
     @property
     def course(self) -> Course | None:
@@ -57,6 +59,8 @@ class Outlook:
             )
         if course and not course.ending and self.followed and (task := self.followed.handoff()):
             return tasks.place_of(task, view.place_of(course), self.seen.acknowledged)
+        if course and self.weave:
+            return self.weave.place(view.place_of(course))
         return view.place_of(course) if course else None
 
     def row(self, summary: Summary) -> Summary:
@@ -91,7 +95,9 @@ class Outlook:
             later = course and course.phase in ("gates", "gates_failed", "skip_asked")
             gates = detail.gates if later else merge.gates
             detail = replace(detail, gates=gates, gaps=merge.gaps, merge=merge)
-        return replace(detail, next_options=self.options())
+        if self.weave and (self.assessment is None or self.weave.stage != "settled"):
+            detail = replace(detail, gates=self.weave.cells)
+        return replace(detail, next_options=self.options(), weave=self.weave)
 
     def grounding(self) -> Grounding | None:
         if self.followed and self.followed.course.grounding:

@@ -10,6 +10,8 @@ from deck.assess.following import follow
 from deck.assess.notes import Notes, Seen
 from deck.assess.outlook import Outlook, held_by, reported
 from deck.assess.project import ForgeState, Project
+from deck.assess.weaves.matrix import weave_of
+from deck.assess.weaves.umbrella import with_items
 from deck.core.describe import UNCONFIRMED
 from deck.core.diagnostics import DeckError, Diagnostic, error
 from deck.core.merging import Assessment
@@ -102,9 +104,9 @@ class Survey:
         if (reading := self.reading) is None:
             return False
         seen = Notes(run_dir).read_journal()
-        request, mirror = seen.run.request, reading.project.mirror
+        request = seen.run.request
         found = request and landing(
-            mirror, reading.forge, reading.branches, run_dir.run_id, seen, request
+            reading.project, reading.forge, reading.branches, run_dir.run_id, seen, request
         )
         return found is not None
 
@@ -162,7 +164,14 @@ class Survey:
         followed = follow(project, forge, run_dir, seen.run, merged=landed, branches=branches)
         if assessment:
             assessment = held_by(followed.course if followed else None, assessment)
-        outlook = Outlook(seen, followed, assessment, merged_as)
+        weave = None
+        if followed and forge and (weaving := followed.course.weaving):
+            # The row of a finished run needs no matrix.
+            brief = seen.gaps is None and followed.course.ending
+            weave = None if brief else weave_of(followed, run_dir, seen.run, assessment)
+            if weave and assessment:
+                assessment = with_items(assessment, project, forge, run_dir, weaving, weave, seen)
+        outlook = Outlook(seen, followed, assessment, merged_as, weave)
         if seen.gaps is not None:
             Notes(run_dir).record_gaps(outlook.gaps_that_count(), seen.gaps)
         return outlook

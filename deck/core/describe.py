@@ -80,6 +80,16 @@ def _told(event: Event) -> str:
         case "gates_settled":
             results = event.mapping("results").items()
             return "reported " + ", ".join(f"{gate}: {status}" for gate, status in results)[:500]
+        case "weave_started":
+            return f"began to check {count(len(event.mapping('commits')), 'item')}"
+        case "weave_tried":
+            return f"tried together: {listed(event.texts('members'), 8)}"
+        case "weave_settled":
+            return f"reported as woven: {listed(event.texts('members'), 8) or 'nothing'}"
+        case "weave_stopped":
+            return f"stopped weaving: {field('message')}"
+        case "item_dropped":
+            return f"dropped {field('item')}"
         case "paused" | "aborted" | "archived" | "landed":
             return event.type
         case "state_changed":

@@ -79,6 +79,7 @@ class Assessment:
     trials: tuple[GateResult, ...] = ()  # the comparisons, each with its Trial as `item`
     remarks: tuple[Remark, ...] = ()  # the decisions recorded in the changed files
     grounding: Grounding | None = None  # the plan that it rests on
+    rests_on: tuple[str, ...] = ()  # for an umbrella, its items' own runs
 
     @property
     def checks(self) -> tuple[GateResult, ...]:

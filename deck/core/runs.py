@@ -10,6 +10,7 @@ from deck.core.merging import Assessment, Gap
 
 if TYPE_CHECKING:
     from deck.core.tasks.handoff import Handoff
+    from deck.core.weaving.matrix import Weave
 
 WaitingOn = Literal["human", "agent", "gates"]
 FINISHED_STATES = frozenset({"completed", "merged", "failed", "aborted", "cancelled", "done"})
@@ -152,6 +153,7 @@ class Detail:
     artifacts: tuple[Artifact, ...] = ()
     merge: Assessment | None = None
     handoff: "Handoff | None" = None
+    weave: "Weave | None" = None
 
     @property
     def change(self) -> Assessment | None:

@@ -7,6 +7,7 @@ from deck.core.grounding.report import grounding_json
 from deck.core.merging import Assessment, Gap
 from deck.core.runs import Decision, Detail, Feedback, Option, PendingDecision, Summary
 from deck.core.times import to_iso
+from deck.core.weaving.shapes import weave_json
 
 Json = dict[str, Any]
 
@@ -46,6 +47,7 @@ def detail_json(detail: Detail) -> Json:
         "artifacts": [{"name": each.name, "size": each.size} for each in detail.artifacts],
         "merge": detail.merge and merge_json(detail.merge),
         "grounding": detail.grounding and grounding_json(detail.grounding),
+        "weave": detail.weave and weave_json(detail.weave),
     }
 
 

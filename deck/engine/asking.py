@@ -6,16 +6,13 @@ from deck.assess.jobs import job_for
 from deck.assess.moves import Moves
 from deck.assess.survey import Reading
 from deck.core.diagnostics import DeckError, error, unknown_name
-from deck.core.digests import digest
 from deck.core.journal import Event, Request
 from deck.core.merging import Candidate
 from deck.engine.grounding import plans_for
 from deck.engine.workbench import Workbench
 from deck.git.remote import HEADS
-from deck.store import files
+from deck.store.requests import name_run
 from deck.verify import launch
-
-_OPEN_REQUESTS = ("deck", "requests")  # below the git common dir: branch and target -> run id
 
 
 def ask(
@@ -32,7 +29,7 @@ def ask(
         what["grounding"] = plans
     moves.add(Event("merge_requested", {**what, "title": title, "files": changed}))
     with contextlib.suppress(DeckError):  # Without it, asking again starts a second run.
-        name_run(bench, candidate, moves.run_dir.run_id)
+        name_run(bench.workspace, candidate, moves.run_dir.run_id)
 
 
 def candidate_for(bench: Workbench, branch: object, into: object) -> tuple[Reading, Candidate]:
@@ -53,12 +50,3 @@ def candidate_for(bench: Workbench, branch: object, into: object) -> tuple[Readi
         raise error("target_missing", forge.address, f"The forge has no branch {target}.", advice)
     request = Request(name, target, reading.branches.tip(name), 1)
     return reading, bench.project.candidate(forge, reading.branches, request)
-
-
-def slot_of(candidate: Candidate) -> tuple[str, ...]:
-    """The file that names the latest run for a branch and target."""
-    return (*_OPEN_REQUESTS, digest([candidate.branch, candidate.target])[:32])
-
-
-def name_run(bench: Workbench, candidate: Candidate, run_id: str) -> None:
-    files.replace(bench.workspace.common_dir, *slot_of(candidate), data=run_id.encode())

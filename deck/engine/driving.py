@@ -4,6 +4,7 @@ from deck.assess.moves import Moves
 from deck.core.diagnostics import DeckError, Diagnostic, error
 from deck.core.gates import UNDER_WAY
 from deck.core.journal import Event
+from deck.engine import weaving
 from deck.engine.asking import ask
 from deck.engine.tasks import branches
 from deck.engine.tasks.admitting import cannot_verify
@@ -26,11 +27,17 @@ def drive(bench: Workbench, moves: Moves) -> Diagnostic | None:
                 _verify_receipt(bench, moves)
             elif course.phase == "gates_due":
                 _start_round(bench, moves, _head(bench, moves))
+            elif course.phase == "weave_due":
+                weaving.begin(bench, moves)
+            elif course.phase == "merge_due" and course.weaving and course.weaving.makes_umbrella:
+                weaving.ask_for_umbrella(bench, moves)
             elif course.phase == "merge_due":
                 ask(bench, moves, branches.to_merge(bench, moves), course.params.get("into"))
             elif not moves.settle():
                 if course.phase == "gates":
                     _resume_round(bench, moves)
+                elif course.phase == "weave":
+                    weaving.resume(bench, moves)
                 break
         branches.arrange(bench, moves)
     except DeckError as cause:

@@ -10,6 +10,7 @@ from typing import Any
 
 from deck.assess.moves import moving
 from deck.assess.outlook import Outlook
+from deck.assess.starting import Order
 from deck.core.diagnostics import DeckError, Diagnostic, error
 from deck.core.procedures import responses
 from deck.core.procedures.catalog import Catalog
@@ -22,7 +23,7 @@ from deck.engine.driving import drive
 from deck.engine.grounding import file_under
 from deck.engine.memory import Memory
 from deck.engine.request import request_merge
-from deck.engine.starting import Order, first_event, new_run_dir
+from deck.engine.starting import first_event, new_run_dir
 from deck.engine.status import status_json
 from deck.engine.workbench import Workbench
 from deck.store.definitions import builtins
@@ -185,7 +186,9 @@ class Engine:
         awaits = any(e.code == "grounding_unfinished" for e in blockers) or (
             plan and not plan.plan.complete
         )
-        fleeting = problem or awaits or _is_due(outlook)
+        # Nor does it cover a weaver's life, or the runs of an umbrella's items.
+        weaves = course and course.weaving and not course.ending
+        fleeting = problem or awaits or weaves or _is_due(outlook)
         self._kept[run_id] = _Kept(None if fleeting else stamp, reply, tree)
         return reply
 

@@ -62,6 +62,7 @@ _BUDGETS: dict[str, tuple[int, Callable[[Any, int], Any]]] = {
     "gates": (4_000, _gates),
     "gaps": (3_000, _gaps),
     "grounding": (8_000, shared),
+    "weave": (12_000, shared),
     "blockers": (2_500, _records),
     "merge": (2_500, shared),
     "decisions": (2_000, _latest),

@@ -7,22 +7,24 @@ from dataclasses import dataclass
 
 from deck.assess.inspection import inspect
 from deck.assess.moves import moving
+from deck.assess.starting import Order
 from deck.core.describe import STOPPED_STATES
 from deck.core.diagnostics import DeckError, error
 from deck.core.journal import Event
 from deck.core.merging import Candidate
 from deck.core.procedures.catalog import Catalog
 from deck.core.procedures.model import MERGE_ACTION
-from deck.engine.asking import ask, candidate_for, name_run, slot_of
+from deck.engine.asking import ask, candidate_for
 from deck.engine.claiming import Said, claim_events
 from deck.engine.driving import drive
 from deck.engine.grounding import file_under, link, named
-from deck.engine.starting import Order, first_event, new_run_dir
+from deck.engine.starting import first_event, new_run_dir
 from deck.engine.tasks import branches
 from deck.engine.workbench import Workbench
 from deck.store import files
 from deck.store.definitions import builtin, builtins
 from deck.store.journal import RunDir, holding
+from deck.store.requests import name_run, slot_of
 from deck.verify import launch
 
 PROCEDURE = "merge-request"
@@ -115,7 +117,7 @@ def _start(
     run_dir = new_run_dir(bench)
     first = first_event(bench, _catalog(bench), order, run_dir.run_id)
     # Named first: a crash then leaves a name with no run, never two runs for one branch.
-    name_run(bench, candidate, run_dir.run_id)
+    name_run(bench.workspace, candidate, run_dir.run_id)
     run_dir.start(first, *more)
     return run_dir
 

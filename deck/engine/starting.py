@@ -1,10 +1,11 @@
 """Starts a run of any procedure."""
 
 import contextlib
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
+from deck.assess.starting import Order, run_dir_in, started
 from deck.core.diagnostics import DeckError, Diagnostic, error, unknown_name
 from deck.core.journal import Event
 from deck.core.policy import Policy
@@ -19,24 +20,10 @@ from deck.engine.tasks.admitting import admit_snapshot
 from deck.engine.workbench import Workbench
 from deck.lock.rules import POLICY_PATH
 from deck.store.journal import RunDir
-from deck.store.workspace import RUNS
-
-
-@dataclass(frozen=True)
-class Order:
-    mode: str
-    procedure: str
-    repo: str
-    task: str | None = None
-    params: Mapping[str, Any] = field(default_factory=dict)
-    agent: str | None = None  # the client's own name for itself
-    related: Sequence[str] = ()  # earlier runs
 
 
 def new_run_dir(bench: Workbench) -> RunDir:
-    from ulid import ULID
-
-    return RunDir(bench.workspace.common_dir, (*RUNS, str(ULID())))
+    return run_dir_in(bench.workspace)
 
 
 def first_event(bench: Workbench, catalog: Catalog, order: Order, run_id: str) -> Event:
@@ -48,29 +35,11 @@ def first_event(bench: Workbench, catalog: Catalog, order: Order, run_id: str) -
     params = checked_params(bench, procedure, order.params)
     if procedure.takes_receipts:
         admit_snapshot(bench, params)
-    modes = dict.fromkeys([order.mode, *filter(None, (s.mode for s in procedure.states.values()))])
     base = None
     with contextlib.suppress(DeckError):  # The branch may be one that the run will make.
         base = bench.head_of(None)
         base = bench.head_of(params.get("branch"))
-    fields = {
-        "runId": run_id,
-        "mode": order.mode,
-        "procedure": order.procedure,
-        "repo": order.repo,
-        "task": order.task,
-        "params": params,
-        "agent": order.agent,
-        "related": list(order.related),
-        "base": base,
-        "policy": forge.policy_commit if forge else None,
-        "gates": list(policy.gates) if policy else [],
-        "definitions": {
-            "procedures": [catalog.procedures[order.procedure].document.value],
-            "personas": [catalog.personas[mode].document.value for mode in modes],
-        },
-    }
-    return Event("run_started", fields)
+    return started(catalog, replace(order, params=params), run_id, forge, base)
 
 
 def checked_params(

@@ -3,7 +3,7 @@
 import contextlib
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from deck.assess.jobs import job_for
@@ -20,7 +20,7 @@ from deck.core.runs import Detail, Feedback, RunKey
 from deck.core.trust import Trust
 from deck.git.diff import Diff, open_diff
 from deck.git.keys import public_half
-from deck.review import alarms, answers, landing, trust
+from deck.review import alarms, answers, landing, trust, weaving
 from deck.review.signing import Prompts, Signer
 from deck.review.station import Station
 from deck.store.source import open_source
@@ -91,6 +91,9 @@ class Desk:
 
     def verify(self, key: RunKey, *, unsandboxed: bool = False) -> None:
         """Run the gates again, whatever evidence there is."""
+        with self._steering(key) as survey:
+            if weaving.resume(survey, key.run_id):
+                return
         judged = self._open_request(key)
         reading, assessment = judged.reading, judged.assessment
         if any(gate.status in UNDER_WAY for gate in assessment.checks):
@@ -111,6 +114,26 @@ class Desk:
             raise error("nothing_to_verify", key.run_id, "There is nothing to run.", reason)
         launch.start(job)
         self._touch(key)
+
+    def weavable(self, keys: Sequence[RunKey]) -> dict[RunKey, Candidate]:
+        """Freeze the marked runs' candidates for the weave dialog."""
+        self._check_writable()
+        if len({key.source for key in keys}) != 1:
+            raise error("bad_value", "", "A weave takes its rows from one workspace.")
+        found = weaving.candidates(self._survey(keys[0]), [key.run_id for key in keys])
+        return {key: found[key.run_id] for key in keys}
+
+    def weave(self, seen: Mapping[RunKey, Candidate]) -> RunKey:
+        first = next(iter(seen))
+        with self._steering(first) as survey:
+            by_run = {key.run_id: candidate for key, candidate in seen.items()}
+            key = RunKey(first.source, weaving.weave(survey, by_run, self._name(survey)))
+        self._touch(key)
+        return key
+
+    def drop(self, key: RunKey, item: str) -> None:
+        with self._steering(key) as survey:
+            weaving.drop(survey, key.run_id, item, self._name(survey))
 
     def send_back(self, key: RunKey, message: str) -> None:
         if not (message := message.strip()):

@@ -99,6 +99,8 @@ class Station:
         for run_id, each in self._assessed.items():
             if each and each.grounding and each.grounding.run_id in touched and run_id in summaries:
                 requests.add(run_id)
+            if each and touched.intersection(each.rests_on) and run_id in summaries:
+                requests.add(run_id)
         newest_first = sorted(requests, reverse=True)
         for start in range(0, len(newest_first), 20):
             batch = newest_first[start : start + 20]

@@ -16,6 +16,7 @@ from deck.paths import state_dir
 from deck.store import files
 from deck.store.config import load_config
 from deck.store.journal import RunDir
+from deck.store.workspace import Workspace
 from deck.verify.findings import read_findings
 from deck.verify.held import holding
 from deck.verify.interpreter import python_argv
@@ -87,21 +88,29 @@ def _claim(job: Job, beacons: list[Beacon]) -> None:
 
 def _detach(job: Job, beacons: list[Beacon]) -> None:
     handed = [[each.tree, each.waiting, each.started_at, each.locks] for each in beacons]
+    locks = [lock for beacon in beacons for lock in beacon.locks]
+    detach("deck.verify.verifier", [json.dumps(handed)], job.to_json(), locks, job.workspace)
+
+
+def detach(
+    module: str, arguments: list[str], stdin: str, locks: list[int], workspace: Workspace
+) -> None:
+    """Run a module's `main` in a process that inherits `locks`, and outlives this one."""
     crashes = state_dir() / "verifier.log"
     full = crashes.exists() and crashes.stat().st_size > _MAX_CRASH_LOG
-    path = os.pathsep.join(map(str, outside_path(job.workspace)))
+    path = os.pathsep.join(map(str, outside_path(workspace)))
     with tempfile.TemporaryFile() as order, open(crashes, "wb" if full else "ab") as errors:
-        order.write(job.to_json().encode())
+        order.write(stdin.encode())
         order.seek(0)
-        verifier = subprocess.Popen(
-            [*python_argv("deck.verify.verifier"), json.dumps(handed)],
+        process = subprocess.Popen(
+            [*python_argv(module), *arguments],
             cwd="/",
             env={**os.environ, "PATH": path},
             stdin=order,
             stdout=subprocess.DEVNULL,
             stderr=errors,
-            pass_fds=[lock for beacon in beacons for lock in beacon.locks],
+            pass_fds=locks,
             start_new_session=True,
         )
     # A deck that stays open all day must not collect zombies.
-    threading.Thread(target=verifier.wait, daemon=True).start()
+    threading.Thread(target=process.wait, daemon=True).start()

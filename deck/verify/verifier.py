@@ -11,8 +11,10 @@ from functools import cached_property
 from deck.core.digests import digest
 from deck.core.evidence import NO_ISOLATION, Evidence
 from deck.core.times import to_iso
+from deck.core.weaving.gates import Keeping
 from deck.paths import state_dir
 from deck.store.config import load_config
+from deck.verify import artifacts
 from deck.verify.attempts import History
 from deck.verify.bench import Bench
 from deck.verify.cache import PackageCache
@@ -99,6 +101,9 @@ class Verifier:
             beacon.show(name)
             self.announce(name)
             verdict = bench.run(gate, log, last=len(beacon.waiting) == 1 and not retries_left)
+            if isinstance(gate, Keeping) and gate.artifacts:
+                place = artifacts.shelf(beacon.tree, self.job.policy.definition(name))
+                verdict = artifacts.keep(gate, bench.scratch / "live", place, verdict)
             if verdict.reason:
                 log.say(f"deck: {verdict.reason}")
             evidence = self._record(beacon, name, verdict, log, began)

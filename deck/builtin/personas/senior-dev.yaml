@@ -1,7 +1,7 @@
 version: 1
 mode: senior-dev
 description: Reviews changes, and reshapes code without changing what it does.
-procedures: [pr-review, refactor-sweep]
+procedures: [pr-review, refactor-sweep, merge-weave-main]
 completionGates: all
 constraints:
   - Read the code before you judge it, and cite path:line.

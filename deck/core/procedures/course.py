@@ -11,6 +11,7 @@ from deck.core.procedures.model import ALL, Persona, Procedure, State
 from deck.core.runs import Decision, WaitingOn
 from deck.core.tasks.check import CHECK
 from deck.core.tasks.records import Receipt, Snapshot
+from deck.core.weaving.records import Weaving
 
 ANSWER_NAMESPACE = "deck-answer"
 
@@ -21,6 +22,8 @@ Phase = Literal[
     "gates",
     "gates_failed",
     "skip_asked",
+    "weave_due",
+    "weave",
     "choice",
     "human",
     "merge_due",
@@ -93,6 +96,7 @@ class Course:
     snapshot: Snapshot | None = None
     receipt: Receipt | None = None  # the latest
     received_at: float | None = None
+    weaving: Weaving | None = None  # the latest
     round: Round | None = None
     retrying: bool = False
     results: dict[str, str] = field(default_factory=dict)  # of the latest round
@@ -132,7 +136,7 @@ class Course:
             return None
         if self.paused or self.phase in ("human", "skip_asked"):
             return "human"
-        return "gates" if self.phase == "gates" else "agent"
+        return "gates" if self.phase in ("gates", "weave") else "agent"
 
     @property
     def missing_params(self) -> list[str]:
@@ -145,7 +149,8 @@ class Course:
         names = list(self.here.gates)
         if self.here.end == "completed":
             names += self.procedure.completion_gates
-            for mode in (self.start_mode, self.mode):
+            # A weave has run the gates on its own trees, and the working tree is not its work.
+            for mode in () if self.weaving else (self.start_mode, self.mode):
                 names += self.definitions.personas[mode].completion_gates
         spelt = (each for n in names for each in (self.definitions.gates if n == ALL else (n,)))
         return tuple(dict.fromkeys(spelt))
@@ -186,6 +191,10 @@ class Course:
             "faults": self.faults,
             "grounding": self.grounding and self.grounding.facts,
         }
+
+    def return_to(self, state: str, phase: Phase) -> None:
+        self.state, self.phase = state, phase
+        self.trail.append(Visit(state, self.since))
 
     def worded(self, text: str) -> str:
         return fill(text, self.facts)

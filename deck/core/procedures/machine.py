@@ -18,6 +18,8 @@ from deck.core.procedures.course import Course, Definitions, Result, Round, Visi
 from deck.core.procedures.model import Action, Route
 from deck.core.runs import Decision
 from deck.core.tasks.records import SNAPSHOT, Receipt, Snapshot, parsed
+from deck.core.weaving import moves as weaves
+from deck.core.weaving.records import Attempt
 
 _MAX_HOPS = 100  # through states that stop for nothing
 
@@ -104,6 +106,8 @@ def _past_gates(course: Course, hops: int = 0) -> None:
         course.phase, course.ending = "ended", here.end
     elif here.merge:
         course.phase = "merge_due"
+    elif here.weave:
+        course.phase = "weave_due"
     elif here.human:
         course.phase = "human"
     elif here.actions:
@@ -252,6 +256,23 @@ def _gates_settled(course: Course, event: Event, witness: Witness) -> bool:
     return True
 
 
+def _weave_settled(course: Course, event: Event, witness: Witness) -> bool:
+    weaving, outcome = weaves.under_way(course), Attempt.read(event.fields)
+    if weaving is None or outcome is None:
+        return False
+    good = event.fields.get("green") is True
+    if weaving.makes_umbrella:
+        good = outcome.head is not None
+        if good and not all(
+            witness.passed(g, outcome.tree or "") for g in course.definitions.gates
+        ):
+            return False
+        weaving.attempt = outcome
+    weaving.settled = True
+    _follow(course, course.here.next if good else course.here.on_fail)
+    return True
+
+
 def _merge_requested(course: Course, event: Event, _: Witness) -> bool:
     if course.phase != "merge_due" or course.paused:
         return False
@@ -282,6 +303,11 @@ _MOVES = {
     "gates_started": _gates_started,
     "receipt_rejected": _receipt_rejected,
     "gates_settled": _gates_settled,
+    "weave_started": weaves.started,
+    "weave_tried": weaves.tried,
+    "weave_stopped": weaves.stopped,
+    "weave_settled": _weave_settled,
+    "item_dropped": weaves.dropped,
     "merge_requested": _merge_requested,
     "landed": _landed,
     "paused": _paused,

@@ -141,6 +141,9 @@ class State(_Short):
     verify_receipt: bool = Field(
         default=False, description="Apply the receipt's patch, and run the snapshot's command."
     )
+    weave: Literal["gates", "umbrella"] | None = Field(
+        default=None, description="Run the gates of a plan's items; `umbrella` also weaves them."
+    )
     on_fail: Routes = Field(default=(), description="In place of the retry, skip, abort decision.")
     human: Text | None = Field(default=None, description="A question that a reviewer must answer.")
     actions: dict[Name, Action] = Field(default_factory=dict)
@@ -174,6 +177,10 @@ class Procedure(Authored):
     @property
     def start(self) -> str:
         return self.initial or next(iter(self.states))
+
+    @property
+    def weaves(self) -> bool:
+        return any(state.weave for state in self.states.values())
 
     @property
     def takes_receipts(self) -> bool:

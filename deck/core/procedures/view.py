@@ -21,7 +21,7 @@ def place_of(course: Course) -> Place:
             return Place(state, waiting_on, "question", "human step")
         case "skip_asked":
             return Place(state, waiting_on, "question", f"skip {listed(course.failed_gates, 1)}?")
-        case "gates":
+        case "gates" | "weave":
             return Place(state, waiting_on, "gates", "running")
         case "params":
             return Place(state, waiting_on, "decision", f"needs {listed(course.missing_params, 1)}")

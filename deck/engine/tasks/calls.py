@@ -4,6 +4,7 @@ import contextlib
 import time
 from dataclasses import asdict
 
+from deck.assess.starting import Order
 from deck.core.bounds import first_that_fit
 from deck.core.diagnostics import DeckError, Diagnostic, error
 from deck.core.procedures import responses
@@ -13,7 +14,7 @@ from deck.core.tasks.records import SNAPSHOT, Receipt, required
 from deck.core.tasks.snapshots import Brief
 from deck.engine.deciding import Choice
 from deck.engine.engine import Engine
-from deck.engine.starting import Order, first_event, new_run_dir
+from deck.engine.starting import first_event, new_run_dir
 from deck.engine.tasks import branches
 from deck.engine.tasks.drafting import cautions, draft
 from deck.engine.tasks.finding import required_run, tasks_in

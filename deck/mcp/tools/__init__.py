@@ -3,13 +3,14 @@
 from typing import Any
 
 from deck.mcp.tool import Tool
-from deck.mcp.tools import library, merges, plans, pulls, runs, tasks
+from deck.mcp.tools import library, merges, plans, pulls, runs, tasks, weave
 
 TOOLS: tuple[Tool[Any], ...] = (
     *runs.TOOLS,
     *merges.TOOLS,
     *pulls.TOOLS,
     *plans.TOOLS,
+    *weave.TOOLS,
     *tasks.TOOLS,
     *library.TOOLS,
 )

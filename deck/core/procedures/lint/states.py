@@ -13,8 +13,13 @@ from deck.core.runs import FINISHED_STATES
 
 # The machine would heed the first key of each, and pass over the others.
 _CLASHES = (
-    ("end", ("actions", "human", "merge", "next"), "A run stops at an end"),
+    ("end", ("actions", "human", "merge", "next", "weave"), "A run stops at an end"),
     ("merge", ("actions", "human", "gates", "commands"), "A merge has its own gates and reviewer"),
+    (
+        "weave",
+        ("actions", "human", "merge", "gates", "commands"),
+        "A weave needs a state of its own",
+    ),
     ("actions", ("next",), "Each action has its own next"),
 )
 _DECKS_OWN_STATES = ("parameters", "completion_gates", "paused", "unconfirmed")
@@ -62,7 +67,7 @@ def _clashes(name: str, state: State, sheet: Sheet) -> Iterator[Diagnostic]:
         message = f"{name} names no gate, so none runs there."
         yield sheet.doubt("no_effect", (*place, "gates"), message, "Name some, or write `all`.")
     gated = state.gates or state.commands or state.verify_receipt or state.end == "completed"
-    if state.on_fail and not gated and not lost_gates:
+    if state.on_fail and not (gated or state.weave) and not lost_gates:
         message = f"{name} has no gates, so onFail is never used."
         yield sheet.doubt("no_effect", (*place, "onFail"), message, "Add gates, or remove it.")
 

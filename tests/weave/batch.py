@@ -1,0 +1,79 @@
+"""Branches to weave, gates that judge them, and an agent that asks for the weave."""
+
+import json
+from pathlib import Path
+
+from deck.engine import weave_calls
+from deck.engine.engine import Engine
+from deck.paths import state_dir
+from deck.store.workspace import require_workspace
+from tests.review.people import Team
+from tests.world import eventually
+
+# It fails on the word BUG, and when two files say that they own the port.
+TEST = "! grep -rn BU[G] --include='*.txt' . && test $(grep -rl 'owns the [p]ort' . | wc -l) -lt 2"
+PORT = "owns the port\n"
+
+
+class Loft(Team):
+    def policy(self, **overrides):
+        return super().policy(**{"gates": {"test": {"run": TEST}}, **overrides})
+
+    def branches(self, **wanted):
+        """Each is its file's text, or `(files, the branch that it starts from)`."""
+        stream = []
+        for number, (name, what) in enumerate(wanted.items(), start=1):
+            files, start = ({f"{name}.txt": what}, "main") if isinstance(what, str) else what
+            at = f":{list(wanted).index(start) + 1}" if start in wanted else f"refs/heads/{start}^0"
+            stream += [
+                f"commit refs/heads/{name}\nmark :{number}",
+                "committer Agent <agent@example.com> now",
+                f"data <<END\nWork on {name}\nEND\nfrom {at}",
+                *(f"M 644 inline {path}\ndata <<END\n{text}END" for path, text in files.items()),
+            ]
+        self.workspace.git("fast-import", "--date-format=now", input="\n".join([*stream, ""]))
+
+    def plans(self, *items, **policy):
+        """A plan as a person would write it, where the tools look for one."""
+        named = [{"name": each} if isinstance(each, str) else each for each in items]
+        plan = {"schemaVersion": "1.0.0", "items": named, "policy": {"maxWorkers": 2, **policy}}
+        folder = self.workspace.path / ".deck/runner"
+        folder.mkdir(exist_ok=True)
+        (folder / ".gitignore").write_text("*\n")
+        (folder / "plan.json").write_text(json.dumps(plan))
+
+    def engine(self):
+        return Engine(require_workspace(self.workspace.path))
+
+    def weaves(self, **arguments):
+        return self._until_done(weave_calls.weave_apply, {"dryRun": False, **arguments})
+
+    def runs_gates(self, **arguments):
+        return self._until_done(weave_calls.gate_run, arguments)
+
+    def settled(self, run_id):
+        return eventually(lambda: (now := self.show(run_id))["waitingOn"] != "gates" and now, 120)
+
+    def journal(self, run_id):
+        return self.run_dir(run_id) / "events.ndjson"
+
+    def _until_done(self, call, arguments):
+        engine = self.engine()
+        return eventually(lambda: (now := call(engine, arguments, None))["done"] and now, 300)
+
+
+def gate_runs():
+    """Every attempt that this user's verifier has made, as (gate, tree)."""
+    found = Path(state_dir("evidence")).glob("*/*.json")
+    return [(each.name.split(".")[0], each.parent.name) for each in found]
+
+
+def set_aside(reply):
+    return {each["name"]: (each["kind"], *each["with"]) for each in reply["setAside"]}
+
+
+def statuses(reply):
+    return {
+        item["name"]: (item["status"], {gate["name"]: gate["status"] for gate in item["gates"]})
+        for item in reply["items"]
+    }
