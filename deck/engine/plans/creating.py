@@ -145,4 +145,7 @@ def _plan(ground: Ground, found: Found, draft: Draft, recipe: Recipe, gates: lis
             "sources": pins,
         },
     }
-    return parse_plan(json.dumps(value).encode(), PLAN)
+    try:
+        return parse_plan(json.dumps(value).encode(), "")
+    except DeckError as cause:  # The fault is in an argument, and there is no file yet.
+        raise DeckError(*(replace(each, line=None) for each in cause.diagnostics)) from None
