@@ -100,6 +100,12 @@ def test_a_test_altered_under_a_like_name_is_changed_unless_it_no_longer_runs():
     assert codes(gaps) == ["review test_removed"]
 
 
+def test_another_test_under_a_like_name_does_not_stand_in():
+    gaps = weakening([changed(PY, TEST, "def test_sums():\n    assert True\n")])
+
+    assert [gap.message for gap in gaps] == ["1 test is gone: test_sum."]
+
+
 def test_a_test_renamed_in_a_language_that_deck_cannot_parse_is_quiet():
     text = "func TestSum(t *testing.T) {\n\tcheck(t, 3)\n}\n"
     file = changed("a_test.go", text, text.replace("TestSum", "TestAdd"))

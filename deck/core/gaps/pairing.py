@@ -1,5 +1,6 @@
 """Finds, for each test and helper that the changed files had, the one that keeps it now."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable
 from dataclasses import dataclass
@@ -101,8 +102,16 @@ def _successors(
         if unit.name and unit.name not in before and len(fresh[file.path]) < _MAX_LIKE:
             fresh[file.path][unit.name.removeprefix("test")[:200]] = (file, unit)
     found = {}
-    gone = ((file.path, unit.name) for file, unit in old if unit.name and unit.name not in now)
-    for path, name in islice(gone, _MAX_LIKE):
-        for close in get_close_matches(name.removeprefix("test")[:200], fresh[path], 1, 0.7):
-            found[path, name] = fresh[path].pop(close)
+    gone = ((file.path, unit) for file, unit in old if unit.name and unit.name not in now)
+    for path, unit in islice(gone, _MAX_LIKE):
+        name = unit.name or ""
+        close = get_close_matches(name.removeprefix("test")[:200], fresh[path], 3, 0.7)
+        if heir := next((each for each in close if _alike(unit, fresh[path][each][1])), None):
+            found[path, name] = fresh[path].pop(heir)
     return found
+
+
+def _alike(unit: Unit, other: Unit) -> bool:
+    """By the names and values in their bodies. Words before `(` or `=` are the parser's own."""
+    these, those = (set(re.findall(r"\b\w+\b(?![(=])", " ".join(u.body))) for u in (unit, other))
+    return len(these & those) >= 0.6 * len(these | those)
