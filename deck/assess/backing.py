@@ -69,8 +69,7 @@ def backed(
     if not (names or forge.policy.require_grounding):
         return assessment
     backings = {
-        name: backing_in(project, forge, replace(run_dir, parts=(*run_dir.parts[:-1], name)))
-        for name in names[:MAX_PLANS]
+        name: backing_in(project, forge, run_dir.sibling(name)) for name in names[:MAX_PLANS]
     }
     backing = next(iter(backings.values()), None)
     gaps: list[Gap] = []

@@ -34,6 +34,11 @@ class Content:
     parts: tuple[str, ...] = ()
     text: str | None = None
 
+    @property
+    def place(self) -> str | None:
+        """Where a person would find the file."""
+        return str(self.root.joinpath(*self.parts)) if self.root else None
+
 
 @dataclass(frozen=True)
 class GateResult:

@@ -6,6 +6,7 @@ from typing import Literal
 
 from deck.core.board import LockLevel
 from deck.core.diagnostics import Diagnostic
+from deck.core.text import listed
 
 HookState = Literal["ok", "missing", "changed", "not_executable", "interpreter_gone", "unknown"]
 
@@ -27,6 +28,8 @@ class LockFacts:
     forge_is_workspace: bool = False
     agents_apart: bool | None = None  # they run as another OS user, or on another host
     agents_reach_forge: bool | None = None  # its files, as they must to push by path
+    agents_hold: tuple[str, ...] = ()  # reviewers and verifiers whose key their account holds
+    forwards_agent: bool = False  # the user's own logins to their host bring ssh-agent along
     key: str | None = None
     key_has_passphrase: bool | None = None
     key_signs_commits: bool | None = None
@@ -58,15 +61,30 @@ def _weaknesses(facts: LockFacts) -> Iterator[Diagnostic]:
             yield weak(
                 "forge_by_path",
                 facts.forge,
-                "Agents push to the forge by path, and whoever can do so can turn its hook off.",
+                "Agents can write the forge's files, as a push by path does, and turn its hook off.",
                 "Give the forge to another OS user or host, and let agents push over SSH.",
             )
     if facts.agents_apart is False:
         yield weak(
             "same_os_user",
             facts.workspace,
-            "The workspace is yours, so its agents can read your keys and forge evidence.",
+            "Agents run as you or as root, so they can read your keys and forge evidence.",
             "Run agents as another OS user, or on another host.",
+        )
+    if facts.agents_hold:
+        yield weak(
+            "agents_hold_key",
+            facts.workspace,
+            f"The agents' account holds a key that the policy lists for {listed(facts.agents_hold)}.",
+            "Take that key out of the policy. Run `deck verify --watch` as another OS user.",
+        )
+    if facts.forwards_agent:
+        yield weak(
+            "agent_forwarded",
+            facts.workspace,
+            "Your SSH config forwards ssh-agent to this host. deck's links never do, but while you "
+            "are logged in there, agents can sign with its keys.",
+            "Set `ForwardAgent no` for this host.",
         )
     if facts.key_has_passphrase is False:
         yield weak(
@@ -94,7 +112,10 @@ def _unchecked(facts: LockFacts) -> Iterator[Diagnostic]:
             advice = "Running `deck protect` there again is harmless, and mends it."
             yield unchecked(facts.forge, "the forge runs its hook", advice)
         if facts.agents_reach_forge is None:
-            advice = "Give their account git-shell only."
+            advice = (
+                "Give the forge an account of its own with git-shell as its shell, let no other "
+                "write its files, and run `deck protect` again."
+            )
             yield unchecked(facts.forge, "agents can reach the forge's files", advice)
     if facts.agents_apart is None:
         advice = "Run them as an OS user that cannot read your home folder."

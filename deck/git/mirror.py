@@ -52,6 +52,7 @@ class Mirror:
                 *(word for setting in _STRICT if strict for word in ("-c", setting)),
                 "fetch",
                 *options,
+                *remote.program("upload-pack"),
                 "--stdin",
                 "--",
                 remote.address,

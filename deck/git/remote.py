@@ -2,16 +2,19 @@
 
 import os
 import re
+import shlex
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
 
 from deck.core.diagnostics import error
+from deck.core.hosts import LOGIN, NO_FORWARDING
 from deck.git.command import Git, network_env, scrubbed_env
 
 HEADS = "refs/heads/"
-_URL = re.compile(r"(ssh|https?|git)://(?!-)[^\s/]+(/[^\x00-\x1f\x7f]*)?")
-_SCP = re.compile(r"(?!-)([^\s/@:]+@)?(?!-)([^\s/@:]+|\[[0-9a-fA-F:]+\]):(?![-:]|//)[^\x00-\x1f]+")
+# ssh may put a user or a host into a ProxyCommand, so neither holds anything that a shell reads.
+_URL = re.compile(rf"((https?|git)://(?!-)[^\s/]+|ssh://{LOGIN}(:\d*)?)(/[^\x00-\x1f\x7f]*)?")
+_SCP = re.compile(rf"{LOGIN}:(?![-:]|//)[^\x00-\x1f]+")
 _REF_LINE = re.compile(r"([0-9a-f]{40}|[0-9a-f]{64})\t(.+)")
 
 
@@ -32,8 +35,20 @@ class Remote:
     def path(self) -> Path | None:
         return Path(self.address) if self.address.startswith("/") else None
 
+    @property
+    def is_ssh(self) -> bool:
+        return self.address.startswith("ssh://") or bool(_SCP.fullmatch(self.address))
+
+    def program(self, service: str) -> tuple[str, ...]:
+        """git's options for starting `upload-pack` or `receive-pack` there."""
+        return ()
+
     def env(self) -> dict[str, str]:
         """For reading. The user's own config may vouch for another user's folder."""
+        if self.is_ssh:
+            # An agent can name any host as origin, its own included.
+            command = f"{_users_ssh()} {shlex.join(NO_FORWARDING)}"
+            return {**network_env(), "GIT_SSH_COMMAND": command}
         if self.path is None:
             return network_env()
         return {name: value for name, value in scrubbed_env().items() if "GIT_CONFIG" not in name}
@@ -42,7 +57,8 @@ class Remote:
         """Branches, deck's own refs, and those that match a pattern in `also`. Raises DeckError."""
         wanted = ("HEAD", f"{HEADS}*", "refs/deck/*", *also)
         git = Git(None, self.env())
-        result = git.attempt("ls-remote", "--symref", "--", self.address, *wanted, timeout=timeout)
+        options = ("--symref", *self.program("upload-pack"))
+        result = git.attempt("ls-remote", *options, "--", self.address, *wanted, timeout=timeout)
         if result.code != 0:
             advice = "Check that `git ls-remote` reaches it without asking for anything."
             message = f"It cannot be read: {result.complaint.removesuffix('.')}."
@@ -99,6 +115,14 @@ def origin_of(common_dir: Path) -> Remote:
         raise error("unreadable", config, f"It cannot be read: {found.complaint}.", "Mend it.")
     top = common_dir.parent if common_dir.name == ".git" else common_dir
     return parse_remote(found.text.partition("\0")[0], top)
+
+
+def _users_ssh() -> str:
+    """The command that git would use, in git's own order."""
+    if command := os.environ.get("GIT_SSH_COMMAND"):
+        return command
+    named = Git(None, network_env()).attempt("config", "--get", "core.sshCommand", timeout=10)
+    return named.text or shlex.quote(os.environ.get("GIT_SSH") or "ssh")
 
 
 def _identity(path: Path) -> tuple[int, int] | None:

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from deck.lock.history import History
+from deck.lock.probe import SEALED, is_sealed, probe_ref
 from deck.lock.refs import ANCHORS, LOCK_REF, REPLACEMENTS, WRITTEN_ONCE, overlaps, shadows
 from deck.lock.rule import Verdict, judge, rules_at
 
@@ -136,6 +137,9 @@ def main(lock_id: str, root: str, anchors: Iterable[str]) -> int:
         updates = [os.fsdecode(line) for line in sys.stdin.buffer.read().split(b"\n") if line]
         history = History(os.environ.get("GIT_DIR", "."), os.environ)
         lines = refusals(history, Settings(lock_id, root, tuple(anchors)), updates)
+        probing = any(update.endswith(f" {probe_ref(root)}") for update in updates)
+        if lines and probing and is_sealed(os.environ.get("GIT_DIR", ".")):
+            lines.append(SEALED)
     except Exception as cause:
         lines = [
             f"The push is refused, since it could not be checked: {type(cause).__name__}: {cause}",

@@ -1,7 +1,7 @@
 """Sends one object to a forge, once."""
 
 from deck.core.diagnostics import error
-from deck.git.command import Git, Result, network_env, scrubbed_env
+from deck.git.command import Git, Result, scrubbed_env
 from deck.git.mirror import Mirror
 from deck.git.remote import Remote
 from deck.git.writers import open_to_others
@@ -20,9 +20,7 @@ def check_pushable(remote: Remote) -> None:
 def push(mirror: Mirror, remote: Remote, name: str, ref: str, expected: str) -> Result:
     """Set `ref` to `name` only if it is still at `expected`; empty means that it must not exist."""
     check_pushable(remote)
-    git = Git(mirror.path, scrubbed_env() if remote.path else network_env())
+    git = Git(mirror.path, scrubbed_env() if remote.path else remote.env())
     options = ("--quiet", "--no-follow-tags", "--no-signed", "--recurse-submodules=no")
-    lease = f"--force-with-lease={ref}:{expected}"
-    return git.attempt(
-        "push", *options, lease, "--", remote.address, f"{name}:{ref}", timeout=_PUSH_SECONDS
-    )
+    how = (*options, *remote.program("receive-pack"), f"--force-with-lease={ref}:{expected}")
+    return git.attempt("push", *how, "--", remote.address, f"{name}:{ref}", timeout=_PUSH_SECONDS)

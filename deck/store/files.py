@@ -10,17 +10,28 @@ import io
 import json
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from deck.core.diagnostics import DeckError, Diagnostic, error
 from deck.core.gates import Content
-from deck.core.json_object import json_object
-from deck.lock.document import DocumentError
 
 MAX_BYTES = 64 << 20
 _SAFE = os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY | os.O_CLOEXEC
+
+
+@dataclass(frozen=True)
+class Arriving(Content):
+    """A local file that fills from another host for as long as it is opened again and again."""
+
+    far: str = field(kw_only=True)
+    want: Callable[[], None] = field(compare=False, kw_only=True)
+
+    @property
+    def place(self) -> str:
+        return self.far
 
 
 @contextlib.contextmanager
@@ -72,6 +83,11 @@ def read_json(root: Path, *parts: str, limit: int = MAX_BYTES) -> dict[str, Any]
     """A JSON object, or None if there is no such file. Raises DeckError."""
     if (data := read(root, *parts, limit=limit)) is None:
         return None
+
+    # These bring YAML with them, which the first frame can do without.
+    from deck.core.json_object import json_object
+    from deck.lock.document import DocumentError
+
     try:
         return json_object(data)
     except DocumentError as cause:
@@ -95,6 +111,8 @@ def open_content(content: Content) -> BinaryIO:
     """A log or an artifact, open for reading and seeking. Raises DeckError."""
     if content.root is None:
         return io.BytesIO((content.text or "").encode(errors="backslashreplace"))
+    if isinstance(content, Arriving):
+        content.want()
     try:
         return open(open_regular(content.root, *content.parts), "rb")
     except OSError as cause:

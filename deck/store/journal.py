@@ -17,6 +17,8 @@ from deck.store import files
 
 JOURNAL = "events.ndjson"
 SUMMARY = "run.json"
+# In a replica: the mark beside a progress file that is held there, and what waits to be sent.
+ALIVE, OUTBOX = ".alive", "outbox"
 _LOCK_SECONDS = 10
 
 
@@ -31,6 +33,7 @@ class Journal:
 class RunDir:
     root: Path  # no link is followed below this
     parts: tuple[str, ...]
+    replica: bool = False  # a copy of a run on another host
 
     @property
     def run_id(self) -> str:
@@ -39,6 +42,9 @@ class RunDir:
     @property
     def path(self) -> Path:
         return self.root.joinpath(*self.parts)
+
+    def sibling(self, run_id: str) -> "RunDir":
+        return replace(self, parts=(*self.parts[:-1], run_id))
 
     def content(self, *parts: str) -> Content:
         return Content(self.root, (*self.parts, *parts))
@@ -77,6 +83,8 @@ class RunDir:
     @contextlib.contextmanager
     def editing(self) -> Iterator["Edit"]:
         """Read, decide and append under one lock. Nothing is written if the block raises."""
+        if self.replica:
+            raise error("view_only", self.path, "This is a copy, and only its host writes the run.")
         with self._locked() as held:
             before = files.read(self.root, *self.parts, JOURNAL) or b""
             edit = Edit(self._parse(before).run, [])

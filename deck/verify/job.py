@@ -32,7 +32,7 @@ class Job:
         run = self.run_dir
         checks = {name: gate for name, gate in self.policy.gates.items() if isinstance(gate, Check)}
         fields = {
-            "run": run and [str(run.root.absolute()), run.parts],
+            "run": run and [str(run.root.absolute()), run.parts, run.replica],
             "workspace": [str(self.workspace.root), str(self.workspace.common_dir)],
             "forge": self.forge,
             "mirror": str(self.mirror.absolute()),
@@ -51,7 +51,7 @@ class Job:
         run, policy = fields["run"], Policy.model_validate(fields["policy"])
         checks = {name: Check.model_validate(each) for name, each in fields["checks"].items()}
         return cls(
-            run_dir=run and RunDir(Path(run[0]), tuple(run[1])),
+            run_dir=run and RunDir(Path(run[0]), tuple(run[1]), run[2]),
             workspace=Workspace(*map(Path, fields["workspace"])),
             forge=fields["forge"],
             mirror=Path(fields["mirror"]),

@@ -19,7 +19,7 @@ from deck.core.evidence import Progress
 from deck.core.gates import Content
 from deck.paths import state_dir
 from deck.store import files
-from deck.store.journal import RunDir
+from deck.store.journal import ALIVE, RunDir
 from deck.verify.held import is_held, place
 from deck.verify.publish import EVIDENCE, evidence_folder, wake_watchers
 
@@ -102,6 +102,8 @@ def is_running(run_dir: RunDir | None, tree: str) -> bool:
 
 def published_progress(run_dir: RunDir, tree: str) -> Progress | None:
     found = _read(run_dir.root, *run_dir.parts, EVIDENCE, f"{tree}.progress")
+    if found and run_dir.replica:  # A lock does not travel, so the copy is marked.
+        found = replace(found, alive=(run_dir.path / EVIDENCE / f"{tree}.progress{ALIVE}").exists())
     return found if found and found.tree == tree else None
 
 

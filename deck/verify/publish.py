@@ -9,7 +9,7 @@ from deck.core.diagnostics import DeckError
 from deck.core.evidence import Evidence
 from deck.core.journal import Event
 from deck.store import files
-from deck.store.journal import RunDir
+from deck.store.journal import OUTBOX, RunDir
 from deck.verify.held import place
 
 EVIDENCE = "evidence"
@@ -18,6 +18,10 @@ EVIDENCE = "evidence"
 @contextlib.contextmanager
 def evidence_folder(run_dir: RunDir) -> Iterator[int]:
     """Raises OSError if the run is gone: a deleted run must stay deleted."""
+    if run_dir.replica:  # A courier takes it from here.
+        with files.folder(run_dir.root, OUTBOX, run_dir.run_id, create=True) as folder:
+            yield folder
+        return
     if run_dir.root.stat().st_uid != os.geteuid():
         raise PermissionError("only its owner's processes write a workspace")
     with files.folder(run_dir.root, *run_dir.parts) as run, contextlib.suppress(FileExistsError):

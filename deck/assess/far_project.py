@@ -1,0 +1,135 @@
+"""A workspace on another host. It says where its branches are; all else is worked out here."""
+
+import contextlib
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from deck.assess.project import ForgeState, Project
+from deck.core import triage
+from deck.core.diagnostics import DeckError, Diagnostic, error
+from deck.core.hosts import SSH
+from deck.core.merging import Assessment, Blocker
+from deck.core.runs import Summary
+from deck.git.command import network_env
+from deck.git.remote import Listing, Remote, parse_remote
+from deck.lock.rules import POLICY_PATH
+from deck.store import files
+from deck.store.journal import RunDir
+from deck.store.ssh.messages import Repository
+from deck.store.ssh.source import FarSource
+from deck.store.workspace import Workspace
+
+# git cannot skip what a login prints, so the far command marks where its own output begins.
+_MARK = "deck-git-begins"
+_SKIP_NOISE = f"while IFS= read -r line; do case $line in *{_MARK}) exec cat;; esac; done"
+_GIT_SSH = f'reach() {{ {" ".join(SSH)} "$@" | {_SKIP_NOISE}; }}; reach'
+
+
+@dataclass(frozen=True)
+class OnHost(Remote):
+    """A repository on a source's host, reached as the stream is."""
+
+    source: FarSource = field(compare=False, kw_only=True)
+
+    def env(self) -> dict[str, str]:
+        """Raises DeckError while the link is down, where git would only wait."""
+        if fault := self.source.host.fault:
+            raise DeckError(fault)
+        return {**network_env(), "GIT_SSH_COMMAND": _GIT_SSH, "GIT_SSH_VARIANT": "ssh"}
+
+    def program(self, service: str) -> tuple[str, ...]:
+        # Only version 2 serves a commit that is no longer a tip, and sshd may not pass that on.
+        return (f"--{service}=echo {_MARK}; env GIT_PROTOCOL=version=2 git {service}",)
+
+    def stamp(self) -> object:
+        return self.source.ref_moves
+
+
+class FarProject(Project):
+    def __init__(self, workspace: Workspace, source: FarSource) -> None:
+        # Pin and mirror go by the user's name for the source, so the far side cannot shed them.
+        super().__init__(workspace, source.name, subject=source.name)
+        self.source = source
+        self.local = OnHost(source.name, source=source)
+        self._said: Repository | None = None
+
+    def read_forge(self, *, fresh: bool = False) -> ForgeState:
+        self._ask()
+        return super().read_forge(fresh=fresh)
+
+    def read_branches(self) -> Listing:
+        """As of the last `read_forge`."""
+        return Listing(dict((self._said or self._ask()).refs))
+
+    def remote_at(self, address: str) -> Remote:
+        on_host = address.startswith(f"{self.source.where.host}:/")
+        return OnHost(address, source=self.source) if on_host else Remote(address)
+
+    def origin(self) -> str:
+        said = self._said or self._ask()
+        if said.origin_problem:
+            raise DeckError(said.origin_problem)
+        origin = said.origin or ""
+        if origin.startswith("/"):
+            origin = f"{self.source.where.host}:{origin}"
+        remote = parse_remote(origin, Path("/"))
+        if remote.path:
+            raise error("bad_origin", self.source.name, "deck cannot use this origin.")
+        return remote.address
+
+    def run_dirs(self, wanted: Callable[[str], bool]) -> list[RunDir]:
+        rows = self.source.summaries().values()
+        asking = sorted(row.run_id for row in rows if row.is_request and wanted(row.run_id))
+        return list(filter(None, map(self.source.run_dir, asking)))
+
+    def unopened(self, summary: Summary, merged_as: str | None) -> Summary | None:
+        """The row of a finished run that nobody has opened. Those are many, so none is copied."""
+        if summary.waiting_on or self.source.was_opened(summary.run_id):
+            return None
+        if merged_as:
+            return triage.merged(merged_as).given_to(summary)
+        if summary.is_request and summary.need != "stopped":
+            return None  # Only its journal and the forge can say whether it landed.
+        return replace(summary, note=f"{summary.state}, as reported")
+
+    def hold(self, assessment: Assessment, forge: ForgeState) -> Assessment:
+        """Adds what the distance has against the merge."""
+        held = []
+        if fault := self.source.host.fault:
+            held.append(Blocker("host_unreachable", stale_advice(fault)))
+        if forge.is_workspace:
+            message = (
+                "This workspace has no origin, and deck lands nothing in another host's checkout. "
+                "Push it to a bare repository and make that origin, or run deck on that host."
+            )
+            held.append(Blocker("no_origin", message))
+        if assessment.merged_as:
+            return assessment
+        return replace(assessment, blockers=(*held, *assessment.blockers))
+
+    def _ask(self) -> Repository:
+        """While the link is down, what it last said."""
+        try:
+            said = self.source.repository()
+        except DeckError:
+            if self._said and self.source.host.fault:
+                return self._said
+            raise
+        if self._said is None or self._said.draft != said.draft:
+            self._keep_draft(said.draft)
+        self._said = said
+        self.local = self.remote_at(f"{self.source.where.host}:{said.git_dir}")
+        return said
+
+    def _keep_draft(self, draft: bytes | None) -> None:
+        root = self.workspace.root
+        with contextlib.suppress(DeckError, OSError):
+            if draft is None:
+                (root / POLICY_PATH).unlink()
+            else:
+                files.replace(root, *POLICY_PATH.split("/"), data=draft, durable=False)
+
+
+def stale_advice(fault: Diagnostic) -> str:
+    return f"{fault.path} is not answering, so this may be out of date. {fault.advice}"

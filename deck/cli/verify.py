@@ -1,0 +1,141 @@
+"""`deck verify [--watch] [SOURCE...]`"""
+
+import contextlib
+import getpass
+import queue
+import signal
+import socket
+import sys
+import threading
+import time
+from argparse import Namespace
+from collections.abc import Callable, Iterable, Iterator
+
+from deck.assess.service import Service
+from deck.cli.output import report, say
+from deck.core.diagnostics import DeckError, Diagnostic, error
+from deck.core.standing import Standing
+from deck.store.source import open_source
+from deck.store.watch import Watcher
+from deck.verify import launch
+from deck.verify.job import Job
+from deck.verify.keys import ensure_key, own_key
+from deck.verify.sandbox import why_no_sandbox
+
+_TICK_SECONDS = 0.25
+_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+# A job, and the event that lets its source look for the next. None: a source has no more.
+Turns = queue.Queue[tuple[Service, Job, threading.Event] | None]
+
+
+def run(args: Namespace) -> int:
+    if reason := why_no_sandbox():
+        raise error("no_sandbox", "", "deck verify runs agents' code only in a sandbox.", reason)
+    complaints: list[Diagnostic] = []
+
+    def complain(problem: Diagnostic) -> None:
+        complaints[:] = [problem]
+        report([problem], to=sys.stderr)
+
+    with contextlib.ExitStack() as stack:
+        services = {}
+        for spec in dict.fromkeys(args.sources or ["."]):
+            source = stack.enter_context(contextlib.closing(open_source(spec)))
+            services[source.name] = Service(source, complain)
+        say("Other decks trust these results once the policy lists this key:")
+        say("verifiers:")
+        say(f"  {getpass.getuser()}@{socket.gethostname()}: {ensure_key()}")
+        sys.stdout.flush()
+        if args.watch:
+            sources = [each.source for each in services.values()]
+            watcher = Watcher(sources, lambda source, ids: services[source.name].touch(ids))
+            watcher.start()
+            stack.callback(watcher.stop)
+        for courier in filter(None, (each.courier for each in services.values())):
+            courier.start()
+            stack.callback(courier.stop)
+        try:
+            with _stopping_on_signals():
+                _serve(list(services.values()), args.watch, complain)
+        except KeyboardInterrupt:
+            say("Stopped.")
+            _last_deliveries(services.values())
+            return 0 if args.watch else 130
+    return 1 if complaints else 0
+
+
+def _serve(services: list[Service], watch: bool, complain: Callable[[Diagnostic], None]) -> None:
+    """Gates run in the main thread, where a signal can end them."""
+    turns: Turns = queue.Queue()
+    for service in services:
+        arguments = (service, turns, watch, complain)
+        threading.Thread(target=_look, args=arguments, daemon=True).start()
+    left = len(services)
+    while left:
+        if (turn := turns.get()) is None:
+            left -= 1
+            continue
+        service, job, done = turn
+        try:
+            _carry_out(service, job)
+        except DeckError as cause:
+            complain(cause.diagnostic)
+        done.set()
+
+
+def _look(
+    service: Service, turns: Turns, watch: bool, complain: Callable[[Diagnostic], None]
+) -> None:
+    service.source.sweep()
+    while True:
+        try:
+            for job in service.due():
+                turns.put((service, job, done := threading.Event()))
+                done.wait()
+                if service.courier:
+                    service.courier.deliver()
+        except DeckError as cause:
+            complain(cause.diagnostic)
+        except Exception as cause:  # A verifier that had stopped looking would seem idle.
+            message = f"deck could not look at this source: {cause!r}."
+            complain(Diagnostic("internal_error", service.source.name, message))
+        if not watch:
+            return turns.put(None)
+        time.sleep(_TICK_SECONDS)
+
+
+def _carry_out(service: Service, job: Job) -> None:
+    assert job.run_dir
+    standing = Standing(job.policy, launch.verify_here(job), own_key())
+    for number, task in enumerate(job.tasks):
+        for gate in task.gates:
+            if attempts := standing.trusted(gate, task.tree):
+                what = f"{gate} on {task.tree[:7]}{' (a comparison)' if number else ''}"
+                status = attempts[-1].evidence.status
+                say(f"{service.source.name} {job.run_dir.run_id} {what}: {status}")
+    sys.stdout.flush()
+
+
+def _last_deliveries(services: Iterable[Service]) -> None:
+    """So that no gate is left looking interrupted. A hung host must not delay the exit."""
+
+    def deliver() -> None:
+        for courier in filter(None, (each.courier for each in services)):
+            with contextlib.suppress(DeckError):
+                courier.deliver()
+
+    (delivering := threading.Thread(target=deliver, daemon=True)).start()
+    delivering.join(2)
+
+
+@contextlib.contextmanager
+def _stopping_on_signals() -> Iterator[None]:
+    # Whoever ignores one, as nohup does, means it.
+    heeded = [each for each in _SIGNALS if signal.getsignal(each) != signal.SIG_IGN]
+    before = {each: signal.signal(each, signal.default_int_handler) for each in heeded}
+    try:
+        yield
+    finally:
+        for each, handler in before.items():
+            signal.signal(each, handler)

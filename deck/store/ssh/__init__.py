@@ -1,0 +1,1 @@
+"""Sources on other hosts. Whatever comes from one is as untrusted as any workspace."""
