@@ -144,7 +144,7 @@ class Auditor:
 
     def _entry(self, verdicts: Verdicts, commit: str, branch: str, rules: Rules) -> Entry:
         entry = verdicts.on(commit, branch)
-        if entry.policy in self._doubted and rules.reviewer_with(entry.key or "") is None:
+        if entry.policy in self._doubted and not all(map(rules.reviewer_with, entry.keys)):
             reason = "its signer was listed by a change to the policy that nobody approved"
             entry = Entry(commit, branch, approved=False, reason=reason)
         return entry if entry.approved else self._with_acknowledgement(entry, rules)

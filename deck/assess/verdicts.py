@@ -3,17 +3,16 @@
 import subprocess
 from dataclasses import asdict, dataclass
 from functools import cached_property
+from typing import Any
 
 from deck.core.diagnostics import error
 from deck.git.mirror import Mirror
 from deck.git.remote import HEADS
 from deck.lock.history import History, HistoryError
-from deck.lock.rule import judge
+from deck.lock.overrides import Override
+from deck.lock.rule import RULE_EDITION, judge
 from deck.lock.signature import named_key
 from deck.store.state import StateFile
-
-# Raise this whenever the lock's rule changes, so that kept verdicts are judged again.
-_RULE_EDITION = 1
 
 
 @dataclass(frozen=True)
@@ -32,20 +31,41 @@ class Entry:
     run: str | None = None
     policy: str | None = None  # the commit whose policy governed it
     acknowledged_by: str | None = None
+    cosigners: tuple[str, ...] = ()
+    cosigning_keys: tuple[str, ...] = ()
+    gates: tuple[tuple[str, str], ...] = ()  # name and status
+    evidence: str | None = None
+    gaps: tuple[str, ...] = ()  # ids of the acknowledged ones
+    override: Override | None = None
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        return (self.key or "", *self.cosigning_keys)
+
+
+def _restored(kept: dict[str, Any]) -> Entry:
+    fields = {name: _frozen(value) for name, value in kept.items()}
+    if override := kept.get("override"):
+        fields["override"] = Override(**{name: _frozen(each) for name, each in override.items()})
+    return Entry(**fields)
+
+
+def _frozen(value: Any) -> Any:
+    return tuple(map(_frozen, value)) if isinstance(value, list) else value
 
 
 class Verdicts:
     def __init__(self, mirror: Mirror, root: str, root_tip: str, *, fresh: bool) -> None:
         self._mirror, self._history = mirror, History(str(mirror.path))
         self._root, self._root_tip = root, root_tip
-        self._file = StateFile("verdicts", f"{mirror.path} {root} {_RULE_EDITION}")
+        self._file = StateFile("verdicts", f"{mirror.path} {root} {RULE_EDITION}")
         self._kept = {} if fresh else self._file.read().get("entries", {})
         self._new: dict[str, object] = {}
 
     def on(self, commit: str, branch: str) -> Entry:
         name = f"{commit} {branch}"
         if name in self._kept:
-            entry = Entry(**self._kept[name])
+            entry = _restored(self._kept[name])
             # A rewrite of the root can take away the policy that governed another branch.
             if branch == self._root or entry.policy in self._root_commits:
                 return entry
@@ -94,4 +114,10 @@ class Verdicts:
             head=verdict.approval.head,
             run=verdict.approval.run,
             policy=verdict.approval.policy,
+            cosigners=tuple(dict.fromkeys(name for name, _ in verdict.cosigners)),
+            cosigning_keys=tuple(key for _, key in verdict.cosigners),
+            gates=tuple(verdict.approval.results),
+            evidence=verdict.approval.evidence,
+            gaps=verdict.approval.gaps,
+            override=verdict.approval.override,
         )

@@ -40,6 +40,9 @@ _SHORT_FORMS: Mapping[str, Callable[[JsonSchemaValue], JsonSchemaValue]] = {
     "_as_test": lambda full: {"anyOf": [full, {"type": [*_SCALAR, "array", "null"]}]},
     "_left_empty": lambda full: {**full, "type": ["object", "array", "null"], "maxItems": 0},
     "keys": lambda full: {**full, "type": ["array", "string"]},
+    "names": lambda full: {**full, "type": ["array", "string"]},
+    "patterns": lambda full: {**full, "type": ["array", "string"]},
+    "entries": _one_or_many,
     "branches": lambda _: {"type": ["array", "string", "number"], "items": {"type": _SCALAR}},
 }
 

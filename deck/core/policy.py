@@ -16,6 +16,7 @@ from deck.core.authored import (
 )
 from deck.core.digests import digest
 from deck.core.merging import Method
+from deck.core.team.policy import ApprovalRules, OverrideRules
 from deck.lock import rules
 from deck.lock.rules import POLICY_PATH, POLICY_VERSION, Rules
 
@@ -72,6 +73,8 @@ class Policy(Authored):
     require_grounding: bool = False
     allow_no_gates: bool = False
     merge_methods: tuple[Method, ...] = Field(default=("merge", "squash"), min_length=1)
+    approvals: ApprovalRules = ()
+    overrides: OverrideRules = ()
 
     @field_validator("reviewers", "verifiers", "gates", mode="before")
     @classmethod
@@ -91,7 +94,9 @@ class Policy(Authored):
 
     @property
     def rules(self) -> Rules:
-        return Rules(self.protected, self.reviewers)
+        approvals = tuple(each.quorum for each in self.approvals)
+        overrides = tuple(each.allowance for each in self.overrides)
+        return Rules(self.protected, self.reviewers, tuple(self.gates), approvals, overrides)
 
     def definition(self, gate: str) -> str:
         """A digest of everything that decides what a gate does.

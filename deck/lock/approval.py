@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
+from urllib.parse import quote
+
+from deck.lock.overrides import Override
 
 APPROVAL_VERSION = "1"
 
@@ -16,7 +19,7 @@ _SINGLE = {
     "Deck-Run": "run",
     "Deck-Evidence": "evidence",
 }
-_REPEATED = {"Deck-Gate": "gates", "Deck-Gap": "gaps"}
+_REPEATED = {"Deck-Gate": "gates", "Deck-Gap": "gaps", "Deck-Cosign": "cosignatures"}
 _TRAILER = re.compile(r"(Deck-[A-Za-z-]+): (\S[^\x00-\x1f\x7f]*)")
 _COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 
@@ -32,17 +35,35 @@ class Approval:
     lock: str | None = None  # the id that `deck protect` gave the forge
     gates: tuple[str, ...] = ()  # NAME=STATUS
     gaps: tuple[str, ...] = ()  # ids of the acknowledged ones
+    cosignatures: tuple[str, ...] = ()
+    override: Override | None = None
+
+    @property
+    def results(self) -> list[tuple[str, str]]:
+        """Each gate's name and status."""
+        return [(name, status) for name, _, status in (g.rpartition("=") for g in self.gates)]
 
     def trailers(self) -> str:
         """The last paragraph. Raises ValueError if a value would not fit on its line."""
         pairs = [("Deck-Version", APPROVAL_VERSION)]
         pairs += [(key, getattr(self, name)) for key, name in _SINGLE.items()]
         pairs += [(key, each) for key, name in _REPEATED.items() for each in getattr(self, name)]
+        if self.override:
+            pairs += [("Deck-Override", subject) for subject in self.override.subjects]
+            pairs.append(("Deck-Override-Reason", self.override.reason))
+        pairs.sort(key=lambda pair: pair[0] == "Deck-Cosign")  # The long lines go last.
         lines = [f"{key}: {value}" for key, value in pairs if value is not None]
         for line in lines:
             if not _TRAILER.fullmatch(line):
                 raise ValueError(f"{line!r} cannot be a trailer")
         return "\n".join(lines) + "\n"
+
+
+def gate_trailer(name: str, status: str, *, from_forge: bool = False) -> str:
+    """A forge's check can have any name, even that of a gate, and no gate's name holds a `/`."""
+    if from_forge:
+        name = "forge/" + quote(name[:200], safe=" /()[],:+", errors="replace")
+    return f"{name}={status}"
 
 
 def parse_approval(message: str) -> Approval:
@@ -65,5 +86,19 @@ def parse_approval(message: str) -> Approval:
             raise ValueError(f"it lacks the trailer {key}")
     if not (_COMMIT.fullmatch(single["head"]) and _COMMIT.fullmatch(single["policy"])):
         raise ValueError("its Deck-Head or Deck-Policy is not a full commit hash")
-    gates, gaps = (tuple(found.get(key, ())) for key in _REPEATED)
-    return Approval(**single, gates=gates, gaps=gaps)
+    gates, gaps, more = (tuple(found.get(key, ())) for key in _REPEATED)
+    return Approval(**single, gates=gates, gaps=gaps, cosignatures=more, override=_override(found))
+
+
+def _override(found: dict[str, list[str]]) -> Override | None:
+    subjects, reasons = found.get("Deck-Override", []), found.get("Deck-Override-Reason", [])
+    if not (subjects or reasons):
+        return None
+    if not subjects or len(reasons) != 1:
+        raise ValueError("its override does not have a subject and exactly one reason")
+    named: dict[str, list[str]] = {"gate": [], "gap": []}
+    for kind, _, name in (subject.partition(" ") for subject in subjects):
+        if kind not in named or not name:
+            raise ValueError("its Deck-Override names neither a gate nor a gap")
+        named[kind].append(name)
+    return Override(tuple(named["gate"]), tuple(named["gap"]), reasons[0])

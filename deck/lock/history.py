@@ -119,6 +119,18 @@ class History:
         lines = self._git("rev-list", "--first-parent", "--parents", *span, "--").stdout
         return any(line.split()[1:2] == [older] for line in lines.decode().splitlines())
 
+    def first_commit(self, tip: str) -> str:
+        """Where the first-parent history of `tip` begins."""
+        listed = self._git("rev-list", "--first-parent", "--max-parents=0", _full(tip), "--")
+        return listed.stdout.decode().strip()
+
+    def changed_paths(self, base: str, tree: str) -> list[str]:
+        """A rename is there under both names, and a submodule's path ends in `/`."""
+        options = ("-r", "-z", "--raw", "--no-renames", "--ignore-submodules=none")
+        listed = self._git("diff-tree", *options, _full(base), _full(tree), "--").stdout
+        fields = iter(listed.decode(errors="surrogateescape").split("\0")[:-1])
+        return [next(fields) + "/" * ("160000" in entry[1:].split()[:2]) for entry in fields]
+
     def is_ancestor(self, a: str, b: str) -> bool:
         """Whether `b` is `a` or descends from it by any parent."""
         asked = self._git("merge-base", "--is-ancestor", _full(a), _full(b), accept=(0, 1))

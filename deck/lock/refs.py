@@ -6,7 +6,8 @@ import unicodedata
 
 LOCK_REF = "refs/deck/lock"
 ANCHORS = "refs/deck/anchors/"
-WRITTEN_ONCE = ("refs/deck/acknowledgements/", "refs/deck/approvals/")
+COSIGNATURES = "refs/deck/cosignatures/"
+WRITTEN_ONCE = ("refs/deck/acknowledgements/", "refs/deck/approvals/", COSIGNATURES)
 REPLACEMENTS = "refs/replace/"
 
 # Where git looks for a short name, from gitrevisions(7).

@@ -9,11 +9,16 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from deck.lock.approval import Approval, parse_approval
+from deck.lock.cosign import cosigner, forge_name, statement
 from deck.lock.history import Commit, History
+from deck.lock.overrides import check_gates, forbidden
+from deck.lock.quorum import covering, tally
 from deck.lock.rules import POLICY_PATH, Rules, read_rules
 from deck.lock.signature import signer
 
 NAMESPACE = "git"
+# Raise this whenever the rule changes: kept verdicts are judged again, and older hooks reported.
+RULE_EDITION = 2
 
 _read_rules = lru_cache(maxsize=16)(read_rules)
 
@@ -24,6 +29,7 @@ class Verdict:
     reviewer: str | None = None
     reason: str | None = None  # a clause, such as "it is not signed"; may hold foreign text
     approval: Approval | None = None  # like `reviewer`, only when approved
+    cosigners: tuple[tuple[str, str], ...] = ()  # each one's name and key
 
 
 def judge(
@@ -59,13 +65,17 @@ def judge(
         reviewer = rules.reviewer_with(key)
         if reviewer is None:
             raise ValueError("it is signed by a key that the policy does not list as a reviewer's")
+        _check_evidence(approval, rules, key)
+        cosigners = _cosigners(history, found, approval, rules)
+        _check_quorums(history, found, rules, {key, *cosigners})
         if target == root:
             left = rules_at(history, commit, "the policy that it leaves")
             if left.protected[0] != root:
                 raise ValueError(f"the policy that it leaves does not list {root} first")
     except ValueError as cause:
         return Verdict(False, reason=str(cause))
-    return Verdict(True, reviewer, approval=approval)
+    others = tuple((name, each) for each, name in cosigners.items() if name != reviewer)
+    return Verdict(True, reviewer, approval=approval, cosigners=others)
 
 
 def rules_at(history: History, commit: str, called: str) -> Rules:
@@ -88,6 +98,41 @@ def _check_trailers(commit: Commit, approval: Approval, target: str, lock_id: st
         raise ValueError("it is neither a merge of one branch nor a squash")
     if commit.parents[1:] not in ((), (approval.head,)):
         raise ValueError("its second parent is not its Deck-Head")
+
+
+def _check_evidence(approval: Approval, rules: Rules, key: str) -> None:
+    override = approval.override
+    check_gates(approval.results, rules.gates, override.gates if override else ())
+    if override and (barred := forbidden(override, rules.overrides, rules.reviewers, key)):
+        raise ValueError(f"the policy does not let its signer override the {barred[0]}")
+
+
+def _cosigners(
+    history: History, commit: Commit, approval: Approval, rules: Rules
+) -> dict[str, str]:
+    """Key -> name."""
+    if not approval.cosignatures:
+        return {}
+    forge, base = forge_name(history, approval.lock, approval.policy), commit.parents[0]
+    signed = statement(forge, approval.target, base, approval.head, commit.tree, approval.override)
+    found = {}
+    for line in approval.cosignatures:
+        if (key := cosigner(signed, line)) is None:
+            raise ValueError("one of its co-signatures was not made for this very change")
+        if (name := rules.reviewer_with(key)) is None:
+            raise ValueError("it is co-signed by a key that the policy does not list")
+        found[key] = name
+    return found
+
+
+def _check_quorums(history: History, commit: Commit, rules: Rules, keys: set[str]) -> None:
+    paths = history.changed_paths(commit.parents[0], commit.tree) if rules.approvals else []
+    for each in tally(covering(rules.approvals, paths), rules.reviewers, keys):
+        if each.missing:
+            raise ValueError(
+                f"{each.paths[0]} has {len(each.signed)} of the {each.rule.count} signatures "
+                f"that it needs, and can get more from {', '.join(each.may_sign)}"
+            )
 
 
 def _check_policy_commit(

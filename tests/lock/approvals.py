@@ -4,6 +4,7 @@ import json
 from dataclasses import replace
 
 from deck.lock.approval import Approval
+from deck.lock.rules import read_rules
 
 
 def approve(world, head, *, base=None, key=None, parents=None, message=None, **trailers):
@@ -12,6 +13,7 @@ def approve(world, head, *, base=None, key=None, parents=None, message=None, **t
     base = base or tip
     good = Approval(str(world.forge.path), "refs/heads/main", head, tip, "run-1", "sha256:0")
     trailers.setdefault("lock", lock_id(world))
+    trailers.setdefault("gates", passing_gates(world, trailers.get("policy", tip)))
     message = message or f"Merge\n\n{replace(good, **trailers).trailers()}"
     tree = world.workspace.git("merge-tree", "--write-tree", base, head)
     signing = ["-c", "gpg.format=ssh", "-c", f"user.signingKey={(key or world.key).path}"]
@@ -19,6 +21,15 @@ def approve(world, head, *, base=None, key=None, parents=None, message=None, **t
         word for each in ([base, head] if parents is None else parents) for word in ("-p", each)
     ]
     return world.workspace.git(*signing, "commit-tree", "-S", *links, tree, input=message)
+
+
+def passing_gates(world, policy):
+    text = world.workspace.attempt("show", f"{policy}:.deck/policy.yaml").stdout
+    text = text or world.forge.attempt("show", f"{policy}:.deck/policy.yaml").stdout
+    try:
+        return tuple(f"{name}=pass" for name in read_rules(text.encode()).gates)
+    except ValueError:
+        return ()
 
 
 def lock_id(world):

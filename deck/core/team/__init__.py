@@ -1,0 +1,1 @@
+"""Rules for teams: several signatures on one change, and overrides."""

@@ -1,0 +1,63 @@
+"""Landing in spite of a failed gate or a blocking gap, where the policy's `overrides` allow it."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+
+from deck.lock.quorum import Reviewers, check_known
+
+# Only a gate that ran to a verdict: nobody can weigh a result that does not exist.
+OVERRIDABLE = ("fail", "timeout")
+
+
+@dataclass(frozen=True)
+class Override:
+    gates: tuple[str, ...] = ()
+    gaps: tuple[str, ...] = ()  # codes
+    reason: str = ""
+
+    @property
+    def subjects(self) -> tuple[str, ...]:
+        return (*(f"gate {name}" for name in self.gates), *(f"gap {code}" for code in self.gaps))
+
+
+@dataclass(frozen=True)
+class Allowance:
+    gates: tuple[str, ...] = ()
+    gaps: tuple[str, ...] = ()
+    reviewers: tuple[str, ...] = ()  # none named: every reviewer may
+
+    def check(self, reviewers: Reviewers, gates: Collection[str]) -> None:
+        """Raises ValueError."""
+        if not (self.gates or self.gaps):
+            raise ValueError("Name the `gates` or the `gaps` that may be overridden.")
+        check_known(self.gates, gates, "gate")
+        check_known(self.reviewers, reviewers, "reviewer")
+
+
+def forbidden(
+    override: Override, allowances: Iterable[Allowance], reviewers: Reviewers, key: str
+) -> list[str]:
+    """The subjects that the holder of `key` may not override."""
+    allowed = {
+        subject
+        for each in allowances
+        if any(key in reviewers[name] for name in each.reviewers or reviewers)
+        for subject in Override(each.gates, each.gaps).subjects
+    }
+    return [subject for subject in override.subjects if subject not in allowed]
+
+
+def check_gates(
+    results: Sequence[tuple[str, str]], required: Iterable[str], overridden: Collection[str]
+) -> None:
+    """Raises ValueError unless every gate is there, and passed or is overridden."""
+    for name in required:
+        if all(name != shown for shown, _ in results):
+            raise ValueError(f"it leaves out the gate {name}")
+    for name, status in results:
+        if name not in overridden and status != "pass":
+            raise ValueError(f"its gate {name} did not pass ({status})")
+        if name in overridden and status not in OVERRIDABLE:
+            raise ValueError(f"it overrides the gate {name}, which did not fail ({status})")
