@@ -9,6 +9,7 @@ from deck.core.digests import digest
 from deck.core.journal import Claim, Run
 from deck.core.runs import Feedback
 from deck.store.journal import RunDir
+from deck.store.reader import file_stamp
 from deck.store.state import StateFile
 
 
@@ -54,6 +55,10 @@ class Notes:
             with self._file.editing() as note:
                 kept = note.setdefault("gaps", {})
                 kept |= {code: each for code, each in new.items() if kept.get(code) != "blocking"}
+
+    def stamp(self) -> object:
+        """Changes whenever the note does."""
+        return file_stamp(self._file.path)
 
     def past(self) -> tuple[Mapping[str, str], bool]:
         """The gaps that the run ever had, and whether this user sent it back."""

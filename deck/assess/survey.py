@@ -10,14 +10,17 @@ from deck.assess.following import follow
 from deck.assess.notes import Notes, Seen
 from deck.assess.outlook import Outlook, held_by, reported
 from deck.assess.project import ForgeState, Project
+from deck.assess.recall import NO_FORGE, Grounds
 from deck.assess.weaves.matrix import weave_of
 from deck.assess.weaves.umbrella import with_items
 from deck.core.describe import UNCONFIRMED
 from deck.core.diagnostics import DeckError, Diagnostic, error
+from deck.core.journal import Run
 from deck.core.merging import Assessment
 from deck.core.runs import Detail, Summary
 from deck.core.triage import Place
 from deck.git.remote import Listing
+from deck.store.index import Entry
 from deck.store.journal import RunDir
 from deck.store.source import Source
 
@@ -29,6 +32,10 @@ class Reading:
     project: Project
     forge: ForgeState
     branches: Listing
+
+    @property
+    def grounds(self) -> Grounds:
+        return Grounds(self.project.mirror, self.forge, self.branches)
 
 
 @dataclass(frozen=True)
@@ -110,29 +117,51 @@ class Survey:
         )
         return found is not None
 
+    def recalled(self, summary: Summary) -> Summary | None:
+        """A finished run's row, if neither its files nor the forge's facts have changed since."""
+        kept, reading = self.kept(summary), self.reading
+        if not (kept and kept.checked and (facts := kept.checked[1])):
+            return None
+        with contextlib.suppress(DeckError):
+            if reading.grounds.bear_out(summary.run_id, facts) if reading else facts == NO_FORGE:
+                return kept.row()
+        return None
+
+    def kept(self, summary: Summary) -> Entry | None:
+        kept = self.source.index.get(summary.run_id) if self.source.index else None
+        return kept if kept and (kept.account is summary or kept.account == summary) else None
+
     def row(self, summary: Summary) -> tuple[Summary, Judged | None]:
         """A run's true place in the queue. Never raises."""
         if not summary.needs_check:
             return summary, None
-        reading = self.reading
+        if row := self.recalled(summary):
+            return row, None
+        # Taken before the run is read, so that a row is never kept under a later stamp.
+        reading, kept = self.reading, self.kept(summary)
         try:
             if summary.view_only:
                 return self.detail(summary.run_id).summary, None
             if reading is None and summary.is_request:
                 return _unjudged(summary, "forge not read"), None
             _, run_dir = self.own(summary.run_id)
+            if row := self._still_closed(kept, run_dir, reading):
+                return row, None
             entry = reading and reading.forge.audit.by_run.get(run_trailer(summary.run_id))
             # Old runs are many, so their rows skip the notes and the diff.
             brief = entry or (summary.waiting_on is None and not summary.is_request)
             seen = Seen(run_dir.read().run) if brief else Notes(run_dir).read_journal()
             outlook = self._look(run_dir, seen, reading, entry.commit if entry else None)
+            row = outlook.row(summary)
+            over = row.waiting_on is None and (summary.waiting_on is None or bool(entry))
+            self._keep(kept, row, seen.run if over else None, reading)
         except DeckError as cause:
             if not summary.is_request:
                 return summary, None  # Its source has the problem to show.
             return _unjudged(summary, cause.diagnostic.code.replace("_", " ")), None
         if reading and outlook.assessment:
-            return outlook.row(summary), Judged(reading, run_dir, seen, outlook.assessment)
-        return outlook.row(summary), None
+            return row, Judged(reading, run_dir, seen, outlook.assessment)
+        return row, None
 
     def detail(self, run_id: str) -> Detail:
         """Raises DeckError."""
@@ -149,6 +178,25 @@ class Survey:
         if self.problem and self.problem.code == "policy_missing":
             return self.problem if any(row.is_request for row in rows) else None
         return self.problem
+
+    def _still_closed(
+        self, kept: Entry | None, run_dir: RunDir, reading: Reading | None
+    ) -> Summary | None:
+        """All that the forge can change about a closed request is that it has landed after all."""
+        row = kept.row() if kept else None
+        if not (row and row.is_request and row.need == "stopped") or self.has_landed(run_dir):
+            return None
+        self._keep(kept, row, run_dir.read().run, reading)
+        return row
+
+    def _keep(
+        self, kept: Entry | None, row: Summary, finished: Run | None, reading: Reading | None
+    ) -> None:
+        if kept and self.source.index:
+            facts = None
+            if finished:
+                facts = reading.grounds.facts_of(finished) if reading else NO_FORGE
+            self.source.index.note(kept, row, facts)
 
     def _look(
         self, run_dir: RunDir, seen: Seen, reading: Reading | None, merged_as: str | None = None

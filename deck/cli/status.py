@@ -25,6 +25,7 @@ def run(args: Namespace) -> int:
         listed = [each for each in source.summaries().values() if args.all or not each.archived]
         survey.try_read()
         runs += [survey.row(each)[0] for each in listed]
+        source.save_index()
         forge_problem = filter(None, [survey.problem_for(listed)])
         problems += [*source.problems(), *forge_problem, *_alarms(survey)]
     runs.sort(key=lambda each: (_ORDER.index(each.waiting_on), -(each.updated_at or 0)))

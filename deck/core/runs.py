@@ -29,6 +29,7 @@ Need = Literal[
     "returned",  # sent back
     "gates",
     "working",
+    "checking",  # deck has yet to judge it
     "merged",  # read from the forge, never from a run directory
     "done",
     "stopped",

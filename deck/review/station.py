@@ -6,24 +6,32 @@ Each source has its own thread, so that a slow forge never stalls another source
 import contextlib
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from deck.assess.jobs import job_for
 from deck.assess.moves import moving
 from deck.assess.strength import lock_strength
-from deck.assess.survey import Judged, Survey
+from deck.assess.survey import Judged, Reading, Survey
 from deck.core.board import Alarm, Lock
+from deck.core.describe import UNCONFIRMED
 from deck.core.diagnostics import DeckError, Diagnostic
 from deck.core.gates import UNDER_WAY
-from deck.core.merging import Assessment
 from deck.core.runs import Summary
+from deck.review.open_runs import OpenRuns
+from deck.review.worklist import Lane, Worklist
+from deck.store import pace
+from deck.store.index import for_now
 from deck.store.source import Source
 from deck.verify import launch
 from deck.verify.sandbox import find_sandbox
 
 _TICK_SECONDS = 1.0
 _POLL_SECONDS = 15.0  # for what gives no sign of change: another host, or another deck's notes
+_TURN_SECONDS = 0.03  # of checking, before looking for what has changed meanwhile
+_TELL_SECONDS = 0.25  # between two reports of progress
+_SAVE_SECONDS = 10.0
 
 
 class Station:
@@ -50,7 +58,13 @@ class Station:
         self._stamp: object = None
         self._read_at = -_POLL_SECONDS
         self._verified: set[tuple[object, ...]] = set()
-        self._assessed: dict[str, Assessment | None] = {}
+        self._judged_by: Reading | None = None
+        self._summaries: Mapping[str, Summary] = {}
+        self._work, self._open = Worklist(), OpenRuns()
+        self._found: dict[str, Summary | None] = {}  # not yet published; None if it is gone
+        self._stirred: set[str] = set()  # waiting to be checked, and its detail may differ
+        self._told_at = self._looked_at = self._save_at = 0.0
+        self._tick = _TICK_SECONDS
         self._fault: Diagnostic | None = None
 
     def start(self) -> None:
@@ -70,7 +84,8 @@ class Station:
 
     def _loop(self) -> None:
         while not self._stopped:
-            self._wake.wait(_TICK_SECONDS)
+            busy = self._work or (self.loading and self._swept and self.survey.source.loaded)
+            self._wake.wait(0 if busy and not self._fault else self._tick)
             self._wake.clear()
             try:
                 if self._swept and not self._stopped:
@@ -78,50 +93,106 @@ class Station:
             except Exception as cause:  # A deck that had stopped updating would mislead.
                 message = f"deck could not refresh this source: {cause!r}."
                 self._fault = Diagnostic("internal_error", self.survey.source.name, message)
-                self._publish({}, set())
+                self._publish(set())
 
     def _refresh(self) -> None:
+        source, whole = self.survey.source, self.survey.source.loaded
         with self._guard:
             touched, self._touched = self._touched, set()
             asked, self._read_again = self._read_again, False
         self._fault = None
-        summaries = self.survey.source.summaries()
-        present = {run_id: summaries[run_id] for run_id in touched if run_id in summaries}
-        plain = {i: each for i, each in present.items() if not each.needs_check}
-        self._publish(plain, touched - present.keys(), also=set(plain))
-        requests = present.keys() - plain.keys()
-        was_loading, moved = self.loading, self._read_forge(asked)
-        for run_id, row in self.rows.items():
+        if touched or self._work or self.loading:
+            self._summaries = source.summaries()
+        last_turn = self.loading and whole and not (touched or self._work)
+        if last_turn:  # The sweep may have ended without having told of its last runs yet.
+            touched = self._summaries.keys() - self.rows.keys()
+        if touched:
+            self._sort_out(touched)
+        moved = False
+        # An agent may have made its branch just before it wrote the run.
+        if touched or asked or time.monotonic() - self._looked_at >= self._tick:
+            moved = self._read_forge(asked)
             # A verifier that dies changes no file.
-            follows_forge = row.is_request or (row.needs_check and row.waiting_on is not None)
-            if run_id in summaries and ((moved and follows_forge) or row.need == "gates"):
-                requests.add(run_id)
-        for run_id, each in self._assessed.items():
-            if each and each.grounding and each.grounding.run_id in touched and run_id in summaries:
-                requests.add(run_id)
-            if each and touched.intersection(each.rests_on) and run_id in summaries:
-                requests.add(run_id)
-        newest_first = sorted(requests, reverse=True)
-        for start in range(0, len(newest_first), 20):
-            batch = newest_first[start : start + 20]
-            rows = {run_id: self._row(summaries[run_id], touched) for run_id in batch}
-            self._publish(rows, set(), also=touched.intersection(batch))
-        self.loading = False
-        self._publish({}, set(), force=was_loading or moved)
+            self._work.add("open", self._open.running())
+        told = self._check()
+        done = last_turn and not self._work
+        self.loading = self.loading and not done
+        if told or moved or not self._work or time.monotonic() - self._told_at > _TELL_SECONDS:
+            self._publish(told, force=done or moved)
+        if done or time.monotonic() > self._save_at:
+            began = time.monotonic()
+            source.save_index()
+            self._save_at = began + max(_SAVE_SECONDS, (time.monotonic() - began) * 50)
+
+    def _sort_out(self, touched: set[str]) -> None:
+        """Show at once what needs no check. While loading, list the rest too."""
+        plain: set[str] = set()
+        lanes: dict[Lane, list[str]] = {"changed": [], "open": [], "finished": []}
+        for run_id in touched:
+            pace.give_way()
+            summary = self._summaries.get(run_id)
+            if summary is None or not summary.needs_check:
+                self._found[run_id] = summary
+                self._open.forget(run_id)
+                plain.add(run_id)
+            elif run_id in self.rows or (summary.waiting_on and not self.loading):
+                lanes["changed"].append(run_id)
+            elif row := self.survey.reading and self.survey.recalled(summary):
+                self._take(summary, row)
+            else:
+                lanes["open" if summary.waiting_on else "finished"].append(run_id)
+                if self.loading:
+                    self._found[run_id] = for_now(summary, self.survey.kept(summary))
+        lanes["changed"] += self._open.resting_on(touched)
+        self._stirred.update(lanes["changed"])
+        for lane, run_ids in lanes.items():
+            self._work.add(lane, run_ids)
+        self._publish(plain)
+
+    def _check(self) -> set[str]:
+        """Check some of the runs that wait. Gives those whose detail may differ."""
+        told = set()
+        for run_id in self._work.turn(_TURN_SECONDS):
+            if run_id in self._stirred:
+                self._stirred.remove(run_id)
+                told.add(run_id)
+            if (summary := self._summaries.get(run_id)) is None:
+                continue
+            row, judged = self.survey.row(summary)
+            if judged and not self._read_only and self._reverify(judged):
+                row, judged = self.survey.row(summary)
+            run_dir = self.survey.source.run_dir(run_id) if row.waiting_on else None
+            if self._open.note(row, judged.assessment if judged else None, run_dir):
+                told.add(run_id)
+            self._take(summary, row)
+        return told
+
+    def _take(self, summary: Summary, row: Summary) -> None:
+        self._found[row.run_id] = row
+        if row.need == "merged" and summary.waiting_on and not self._read_only:
+            self._record_merge(row.run_id)
 
     def _read_forge(self, asked: bool) -> bool:
         """Read the forge if there is a reason to. Says whether it did."""
-        project, last = self.survey.project, self.survey.reading
+        project, last = self.survey.project, self._judged_by
+        self._looked_at = time.monotonic()
         if project is None:
             return False
+        began = time.thread_time()
         stamp = (project.local.stamp(), last and last.forge.remote.stamp())
+        # With thousands of branches, even looking costs.
+        self._tick = min(_POLL_SECONDS, max(_TICK_SECONDS, (time.thread_time() - began) * 400))
         due = time.monotonic() - self._read_at >= _POLL_SECONDS
-        if stamp == self._stamp and not (asked or due):
+        # Whatever the reviewer does reads the forge too.
+        if stamp == self._stamp and self.survey.reading is last and not (asked or due):
             return False
         self._stamp, self._read_at = stamp, time.monotonic()
         self.survey.try_read()
-        reading = self.survey.reading
+        reading = self._judged_by = self.survey.reading
         self.alarms = reading.forge.alarms if reading else ()
+        self._follow_forge(last, reading)
+        if due:
+            self._work.add("open", self._open.in_doubt())
         if reading is None:
             self.lock = Lock(self.survey.source.name, None, "unknown")
         elif asked or due or last is None or reading.forge is not last.forge:
@@ -129,17 +200,27 @@ class Station:
             self.lock = Lock(self.survey.source.name, reading.forge.root, level)
         return True
 
-    def _row(self, summary: Summary, touched: set[str]) -> Summary:
-        row, judged = self.survey.row(summary)
-        if judged and not self._read_only and self._reverify(judged):
-            row, judged = self.survey.row(summary)
-        assessment = judged.assessment if judged else None
-        if self._assessed.get(row.run_id) != assessment:
-            self._assessed[row.run_id] = assessment
-            touched.add(row.run_id)
-        if row.need == "merged" and summary.waiting_on and not self._read_only:
-            self._record_merge(row.run_id)
-        return row
+    def _follow_forge(self, last: Reading | None, reading: Reading | None) -> None:
+        """Have the runs checked again that rest on what has moved."""
+        if last and reading and last.forge is reading.forge:
+            self._work.add("open", self._open.moved(last.branches, reading.branches))
+            return
+        if last is None and reading is None:
+            return
+        self._work.add("open", self._open.all())
+        doubted = []
+        for run_id, row in self.rows.items():
+            summary = self._summaries.get(run_id)
+            if row.waiting_on or summary is None or not (row.is_request or row.need == "checking"):
+                continue
+            pace.give_way()
+            if recalled := self.survey.recalled(summary):
+                self._take(summary, recalled)
+                continue
+            if row.need == "merged":  # The check may be a long way off.
+                self._found[run_id] = replace(row, state=UNCONFIRMED, need="checking", note="")
+            doubted.append(run_id)
+        self._work.add("finished", doubted)
 
     def _reverify(self, judged: Judged) -> bool:
         """Run the gates on a candidate that has moved. Unasked, only ever in a sandbox."""
@@ -165,19 +246,23 @@ class Station:
         with contextlib.suppress(DeckError), moving(self.survey, run_id):
             pass
 
-    def _publish(
-        self,
-        rows: dict[str, Summary],
-        gone: set[str],
-        *,
-        also: set[str] | None = None,
-        force: bool = False,
-    ) -> None:
-        differing = {run_id for run_id, row in rows.items() if self.rows.get(run_id) != row}
-        if differing or gone:
-            self.rows = {i: row for i, row in {**self.rows, **rows}.items() if i not in gone}
+    def _publish(self, stirred: set[str], *, force: bool = False) -> None:
+        found, self._found, self._told_at = self._found, {}, time.monotonic()
+        differing = {
+            run_id: row
+            for run_id, row in found.items()
+            if (was := self.rows.get(run_id)) is not row and was != row
+        }
+        if differing:
+            rows = self.rows.copy()
+            for run_id, row in differing.items():
+                if row is None:
+                    del rows[run_id]
+                else:
+                    rows[run_id] = row
+            self.rows = rows
         forge_problem = self.survey.problem_for(self.rows.values())
         problems = (*self.survey.source.problems(), *filter(None, (forge_problem, self._fault)))
-        if differing or gone or also or force or problems != self.problems:
+        if differing or stirred or force or problems != self.problems:
             self.problems = problems
-            self._changed(self, differing | gone | (also or set()))
+            self._changed(self, differing.keys() | stirred)

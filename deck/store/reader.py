@@ -135,6 +135,13 @@ def stamp_of(status: os.stat_result) -> Stamp:
     return Stamp(modified, status.st_ctime_ns, status.st_size, status.st_ino, unsettled)
 
 
+def file_stamp(path: Path) -> Stamp | None:
+    try:
+        return stamp_of(os.lstat(path))
+    except OSError:
+        return None
+
+
 def contents_of(place: Place, *also: str) -> Contents:
     """Everything below `place`. `also` names further folders to watch."""
     found = list(place.walk())

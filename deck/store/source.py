@@ -8,7 +8,8 @@ from pathlib import Path
 
 from deck.core.diagnostics import DeckError, Diagnostic, error
 from deck.core.runs import Detail, Moment, Summary
-from deck.store import files, layouts
+from deck.store import files, layouts, pace
+from deck.store.index import Index, index_of
 from deck.store.journal import RunDir
 from deck.store.native import NativeReader
 from deck.store.reader import Reader, is_run_id
@@ -40,7 +41,8 @@ class Source:
     def __init__(self, top: Path) -> None:
         self.name = str(top)
         self.workspace: Workspace | None = None
-        self.loaded = False  # whether a sweep has reached its end
+        self.loaded = False  # whether a sweep has ended
+        self.index: Index | None = None  # of the workspace's own runs, from the first sweep on
         self._top = top
         self._lock = threading.Lock()  # held for one run at a time, never for a whole sweep
         self._trackers: tuple[Tracker, ...] = ()
@@ -56,14 +58,22 @@ class Source:
         changed = self._look_around()
         batch = set(changed)
         due = None
-        for run_id in self._changes():
-            changed.add(run_id)
-            batch.add(run_id)
-            if on_progress and (time.monotonic() > due if due else len(batch) >= _FIRST_ROWS):
-                on_progress(batch)
-                batch, due = set(), time.monotonic() + _PROGRESS_SECONDS
-        self.loaded = True
+        try:
+            self._open_index()
+            for run_id in self._changes():
+                changed.add(run_id)
+                batch.add(run_id)
+                if on_progress and (time.monotonic() > due if due else len(batch) >= _FIRST_ROWS):
+                    on_progress(batch)
+                    batch, due = set(), time.monotonic() + _PROGRESS_SECONDS
+        finally:
+            self.loaded = True
         return changed
+
+    def save_index(self) -> None:
+        for tracker in self._trackers:
+            if tracker.index and tracker.index.unsaved and self.loaded:
+                tracker.index.save(tracker.summaries.copy())
 
     def reread(self, run_ids: Iterable[str], *, force: bool = True) -> set[str]:
         """Those of `run_ids` that changed. Without `force`, unchanged stamps are believed."""
@@ -90,7 +100,7 @@ class Source:
         trackers = self._trackers
         for at, tracker in enumerate(trackers):
             found += tracker.problems()
-            for earlier in trackers[:at]:
+            for earlier in trackers[:at] if tracker.summaries else ():
                 twice = earlier.summaries.copy().keys() & tracker.summaries.copy().keys()
                 found += [_duplicate(run_id, earlier, tracker) for run_id in sorted(twice)]
         return tuple(dict.fromkeys(found))
@@ -129,8 +139,16 @@ class Source:
     def _changes(self) -> Iterator[str]:
         for tracker in self._trackers:
             for run_id in tracker.ids():
+                pace.give_way()
                 if self._refresh(tracker, run_id, force=False):
                     yield run_id
+
+    def _open_index(self) -> None:
+        """Not before a sweep: reading one run must not cost reading the index."""
+        first = self._trackers[0] if self._trackers else None
+        if first and isinstance(first.reader, NativeReader) and not first.reader.view_only:
+            first.index = first.index or index_of(self.name, first.reader.place.path)
+        self.index = first.index if first else None
 
     def _refresh(self, tracker: Tracker, run_id: str, force: bool) -> bool:
         with self._lock:

@@ -5,6 +5,7 @@ import time
 
 from deck.core.diagnostics import DeckError, Diagnostic
 from deck.core.runs import Summary
+from deck.store.index import Index, mark_of
 from deck.store.reader import ULID, Contents, Reader, Stamp
 
 
@@ -13,6 +14,7 @@ class Tracker:
 
     def __init__(self, reader: Reader) -> None:
         self.reader = reader
+        self.index: Index | None = None
         self.summaries: dict[str, Summary] = {}
         self._stamps: dict[str, int] = {}  # hashed: 100,000 of them are kept
         self._unfinished: dict[str, Contents] = {}
@@ -32,7 +34,8 @@ class Tracker:
             new.sort(reverse=True)
         else:
             new.sort(key=self._modified, reverse=True)
-        return [*new, *known]
+        leading = self.index.leading() if self.index and not known else []
+        return list(dict.fromkeys([*filter(self._listed.__contains__, leading), *new, *known]))
 
     def newcomers(self) -> set[str]:
         before = self._listed
@@ -52,7 +55,7 @@ class Tracker:
             return False
         before = self.summaries.get(run_id)
         self._stamps[run_id] = hash(stamp)
-        self._read(run_id)
+        self._read(run_id, stamp, force)
         after = self.summaries.get(run_id)
         # A name that is no run yet may be a folder whose record is about to be written.
         if after.waiting_on if after else _is_recent(stamp):
@@ -81,10 +84,17 @@ class Tracker:
         self._listing_problems, self._listed = (), set(listed)
         return listed
 
-    def _read(self, run_id: str) -> None:
+    def _read(self, run_id: str, stamp: tuple[Stamp | None, ...], force: bool) -> None:
+        index = self.index
+        if index and not force and (entry := index.get(run_id)) and entry.mark == mark_of(stamp):
+            self.summaries[run_id] = entry.account
+            self._problems.pop(run_id, None)
+            return
         try:
             row = self.reader.read(run_id)
         except DeckError as cause:
+            if index:
+                index.drop(run_id)
             self._problems[run_id] = cause.diagnostics
             if cause.diagnostic.code == "unreadable":
                 self._stamps[run_id] = 0  # The cause may pass without the file changing.
@@ -93,6 +103,8 @@ class Tracker:
             self._forget(run_id)
             return
         self.summaries[run_id] = row.summary
+        if index:
+            index.add(row.summary, stamp, reusable=not row.problems)
         if row.problems:
             self._problems[run_id] = row.problems
         else:

@@ -21,6 +21,7 @@ _NEEDS: dict[Need, tuple[str, str]] = {
     "returned": ("←", MUTED),
     "gates": ("◐", MUTED),
     "working": ("●", MUTED),
+    "checking": ("○", MUTED),
     "merged": ("✓", GOOD),
     "done": ("·", MUTED),
     "stopped": ("□", MUTED),

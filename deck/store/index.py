@@ -1,0 +1,161 @@
+"""This user's private record of what each run's files held, so that the next launch only stats.
+
+It is a header line, then lines of columns, open and new runs first. An entry counts only while the
+run's stamp is the same. Any fault in the file costs a slower launch, and nothing else.
+"""
+
+import contextlib
+import json
+import threading
+import time
+import weakref
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, fields, replace
+from operator import attrgetter
+from pathlib import Path
+from typing import Any
+
+from deck import __version__
+from deck.core.diagnostics import DeckError
+from deck.core.digests import digest
+from deck.core.runs import Summary
+from deck.paths import state_dir
+from deck.store import files, pace
+from deck.store.reader import Stamp
+
+# Raise this whenever a finished run could get another row from the same files and forge.
+INDEX_VERSION = 1
+_FIELDS = [each.name for each in fields(Summary)]
+_HEADER = {"version": INDEX_VERSION, "deck": __version__, "fields": _FIELDS}
+_LINE = 250  # runs
+_TICK = 20_000_000  # Two writes within this many nanoseconds may get the same time.
+
+
+@dataclass(slots=True)
+class Entry:
+    mark: str
+    account: Summary  # as its journal tells it
+    # Both are set at once: how the checked row differed, and the forge's facts that it rested on.
+    # With no facts, it only says where an open run last stood.
+    checked: tuple[dict[str, Any], str | None] | None = None
+
+    def row(self) -> Summary | None:
+        """The finished row that deck last found. Whether the forge still agrees is not known."""
+        changes, facts = self.checked or ({}, None)
+        if facts is None:
+            return None
+        return replace(self.account, **changes) if changes else self.account
+
+
+def mark_of(stamp: tuple[Stamp | None, ...]) -> str:
+    """Unlike mtime, ctime cannot be set."""
+    return " ".join([f"{one.inode} {one.size} {one.changed}" if one else "-" for one in stamp])
+
+
+def for_now(account: Summary, entry: Entry | None) -> Summary:
+    """What to show before the forge is read. Nothing open or merged is taken from the index."""
+    if not account.needs_check:
+        return account
+    if (row := entry and entry.row()) and row.need != "merged":
+        return row
+    last = entry.checked[0] if entry and entry.checked else {}
+    waiting_on = last.get("waiting_on", account.waiting_on)
+    return replace(account, need="checking", note="", waiting_on=waiting_on)
+
+
+class Index:
+    """Any thread may call any method. The file is read only as far as is needed."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._entries: dict[str, Entry] = {}
+        self._lines = _entries_in(path)
+        self._reading = threading.Lock()
+        self.unsaved = False
+
+    def get(self, run_id: str) -> Entry | None:
+        while run_id not in self._entries and self._read_on():
+            pass
+        return self._entries.get(run_id)
+
+    def leading(self) -> list[str]:
+        """The runs that were open last time, and the newest."""
+        if not self._entries:
+            self._read_on()
+        return list(self._entries)[:_LINE]
+
+    def add(self, account: Summary, stamp: tuple[Stamp | None, ...], *, reusable: bool) -> None:
+        """`stamp` was taken before the run was read."""
+        recent = time.time_ns() - _TICK
+        racy = any(one and (one.unsettled or one.changed > recent) for one in stamp)
+        mark = mark_of(stamp) if reusable and not racy else ""  # No stamp's mark is empty.
+        known = self.get(account.run_id)
+        if not (mark and known and (known.mark, known.account) == (mark, account)):
+            self._entries[account.run_id], self.unsaved = Entry(mark, account), True
+
+    def drop(self, run_id: str) -> None:
+        if self.get(run_id):
+            self._entries.pop(run_id, None)
+            self.unsaved = True
+
+    def note(self, entry: Entry, row: Summary, facts: str | None) -> None:
+        names = _FIELDS if facts else ["waiting_on"]
+        changes = {n: v for n in names if (v := getattr(row, n)) != getattr(entry.account, n)}
+        if entry.checked != (changes, facts):
+            entry.checked, self.unsaved = (changes, facts), True
+
+    def save(self, present: Collection[str]) -> None:
+        """Keep the entries of the runs that are `present`."""
+        self.unsaved = False
+        entries = list(filter(None, map(self.get, sorted(present, reverse=True))))
+        entries.sort(key=lambda entry: entry.account.waiting_on is None)
+        lines = [json.dumps(_HEADER)]
+        for start in range(0, len(entries), _LINE):
+            pace.give_way()
+            some = entries[start : start + _LINE]
+            accounts = [entry.account for entry in some]
+            columns = [list(map(attrgetter(name), accounts)) for name in _FIELDS]
+            line = [[entry.mark for entry in some], [entry.checked for entry in some], *columns]
+            lines.append(json.dumps(line, separators=(",", ":")))
+        with contextlib.suppress(DeckError):
+            data = "\n".join(lines).encode()
+            files.replace(self._path.parent, self._path.name, data=data, durable=False, mode=0o600)
+
+    def _read_on(self) -> bool:
+        with self._reading:
+            entries = next(self._lines, None)
+            for entry in entries or ():
+                self._entries.setdefault(entry.account.run_id, entry)
+        return entries is not None
+
+
+def _entries_in(path: Path) -> Iterator[list[Entry]]:
+    faults = (OSError, ValueError, TypeError, LookupError, RecursionError)
+    with contextlib.suppress(*faults), open(path, "rb") as file:
+        if json.loads(file.readline()) != _HEADER:
+            return
+        for line in file:
+            pace.give_way()
+            marks, checked, *columns = json.loads(line)
+            accounts = map(Summary, *map(_shared, columns))
+            facts = _shared([each and each[1] for each in checked])
+            pairs = (each and (each[0], fact) for each, fact in zip(checked, facts, strict=True))
+            yield list(map(Entry, marks, accounts, pairs))
+
+
+def _shared(column: list[Any]) -> Iterator[Any]:
+    """Equal values become one object, which halves the memory of a row."""
+    seen: dict[object, object] = {}
+    return map(seen.setdefault, column, column)
+
+
+_open: weakref.WeakValueDictionary[Path, Index] = weakref.WeakValueDictionary()
+
+
+def index_of(source: str, runs: str) -> Index | None:
+    """One object for the whole process. None if this user's state cannot be written."""
+    try:
+        path = state_dir("index") / f"{digest([source, runs])[:24]}.ndjson"
+    except OSError:
+        return None
+    return _open.setdefault(path, Index(path))
