@@ -62,6 +62,8 @@ def test_dependencies_come_from_ancestry_and_from_what_commits_say(world):
     again = create_plan(bench, Recipe(branches=["top", "right", "left", "docs", "base"]))
     assert again.plan.to_bytes() == made.plan.to_bytes()
     assert '"docs"' in create_plan(bench, Recipe(branches=["left"])).left_out["left"]
+    with pytest.raises(DeckError, match=r"^policy\.maxWorkers: "):
+        create_plan(bench, Recipe(branches=["docs"], max_workers=0))
 
 
 def test_an_author_plans_the_open_requests_and_reads_their_conflict(tmp_path, monkeypatch, capsys):

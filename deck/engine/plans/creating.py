@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from deck.assess.plan_commits import PULLS, ItemCommit, fetch_items, forge_of, target_tip
-from deck.core.diagnostics import Diagnostic, error
+from deck.core.diagnostics import DeckError, Diagnostic, error
 from deck.core.plans.ancestry import stances
 from deck.core.plans.drafting import Draft, draft_items
 from deck.core.plans.model import SCHEMA_VERSION, Plan, parse_plan
