@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from deck.assess.assessment import run_trailer
 from deck.assess.project import ForgeState, Project
 from deck.core import triage
 from deck.core.diagnostics import DeckError, Diagnostic, error
@@ -16,6 +17,7 @@ from deck.git.remote import Listing, Remote, parse_remote
 from deck.lock.rules import POLICY_PATH
 from deck.store import files
 from deck.store.journal import RunDir
+from deck.store.source import Source
 from deck.store.ssh.messages import Repository
 from deck.store.ssh.source import FarSource
 from deck.store.workspace import Workspace
@@ -59,8 +61,7 @@ class FarProject(Project):
         return super().read_forge(fresh=fresh)
 
     def read_branches(self) -> Listing:
-        """As of the last `read_forge`."""
-        return Listing(dict((self._said or self._ask()).refs))
+        return Listing(dict(self._ask().refs))
 
     def remote_at(self, address: str) -> Remote:
         on_host = address.startswith(f"{self.source.where.host}:/")
@@ -83,12 +84,12 @@ class FarProject(Project):
         asking = sorted(row.run_id for row in rows if row.is_request and wanted(row.run_id))
         return list(filter(None, map(self.source.run_dir, asking)))
 
-    def unopened(self, summary: Summary, merged_as: str | None) -> Summary | None:
+    def unopened(self, summary: Summary, forge: ForgeState | None) -> Summary | None:
         """The row of a finished run that nobody has opened. Those are many, so none is copied."""
         if summary.waiting_on or self.source.was_opened(summary.run_id):
             return None
-        if merged_as:
-            return triage.merged(merged_as).given_to(summary)
+        if forge and (landed := forge.audit.by_run.get(run_trailer(summary.run_id))):
+            return triage.merged(landed.commit).given_to(summary)
         if summary.is_request and summary.need != "stopped":
             return None  # Only its journal and the forge can say whether it landed.
         return replace(summary, note=f"{summary.state}, as reported")
@@ -129,6 +130,11 @@ class FarProject(Project):
                 (root / POLICY_PATH).unlink()
             else:
                 files.replace(root, *POLICY_PATH.split("/"), data=draft, durable=False)
+
+
+def project_for(source: Source, workspace: Workspace) -> Project:
+    far = isinstance(source, FarSource) and FarProject(workspace, source)
+    return far or Project(workspace, source.name)
 
 
 def stale_advice(fault: Diagnostic) -> str:

@@ -1,6 +1,7 @@
 """A workspace and its forge, as read through this user's mirror."""
 
 import contextlib
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -18,7 +19,8 @@ from deck.git.remote import HEADS, Listing, Remote, origin_of
 from deck.lock.refs import LOCK_REF
 from deck.lock.rules import POLICY_PATH, read_rules
 from deck.store import files
-from deck.store.workspace import Workspace
+from deck.store.journal import RunDir
+from deck.store.workspace import RUNS, Workspace
 
 
 @dataclass(frozen=True)
@@ -48,9 +50,9 @@ class ForgeState:
 
 
 class Project:
-    def __init__(self, workspace: Workspace, source: str | None = None) -> None:
+    def __init__(self, workspace: Workspace, source: str | None = None, subject: str = "") -> None:
         self.workspace = workspace
-        self.subject = str(workspace.common_dir)
+        self.subject = subject or str(workspace.common_dir)
         self.local = Remote(self.subject)
         self.mirror = Mirror(self.subject)
         self._source = source or str(workspace.root)
@@ -61,7 +63,7 @@ class Project:
         with holding_pin(self.subject):
             pin = load_pin(self.subject)
             origin = self._origin(pin)
-            pin = self._renewed(pin) if pin else self._first_pin(Remote(origin))
+            pin = self._renewed(pin) if pin else self._first_pin(self.remote_at(origin))
             listing, problem = self._list(pin)
             blobs = self._acknowledgements(pin, listing, reachable=problem is None)
             if origin != pin.forge and self._auditor(pin, blobs).follow(origin):
@@ -88,9 +90,22 @@ class Project:
         self.mirror.fetch(self.local, [head], strict=True)
         return Candidate(request.target, request.branch, base, head, *self.mirror.merge(base, head))
 
+    def origin(self) -> str:
+        """Raises DeckError."""
+        return origin_of(self.workspace.common_dir).address
+
+    def remote_at(self, address: str) -> Remote:
+        return Remote(address)
+
+    def run_dirs(self, wanted: Callable[[str], bool]) -> list[RunDir]:
+        """Among them are all the `wanted` runs that have asked for a merge. Raises DeckError."""
+        top = self.workspace.common_dir
+        names = (name for name in files.names(top, *RUNS) if not name.startswith("."))
+        return [RunDir(top, (*RUNS, name)) for name in names if wanted(name)]
+
     def _origin(self, pin: Pin | None) -> str:
         try:
-            return origin_of(self.workspace.common_dir).address
+            return self.origin()
         except DeckError:
             if pin is None:
                 raise
@@ -99,7 +114,7 @@ class Project:
     def _renewed(self, pin: Pin) -> Pin:
         if pin.outdated:
             with contextlib.suppress(DeckError):  # `_list` tells of a forge that is out of reach.
-                return replace(self._first_pin(Remote(pin.forge)), cleared=pin.cleared)
+                return replace(self._first_pin(self.remote_at(pin.forge)), cleared=pin.cleared)
         return pin
 
     def _first_pin(self, remote: Remote) -> Pin:
@@ -125,7 +140,7 @@ class Project:
 
     def _list(self, pin: Pin) -> tuple[Listing, Diagnostic | None]:
         """The forge's refs that matter, with their objects in the mirror."""
-        remote = Remote(pin.forge)
+        remote = self.remote_at(pin.forge)
         try:
             listing = remote.list_refs()
             self.mirror.fetch(remote, filter(None, [listing.tip(pin.root)]))
@@ -151,13 +166,13 @@ class Project:
         """This user's own, and those of the forge's that are in the mirror."""
         shared = acknowledgements.listed(listing)
         with contextlib.suppress(DeckError):  # One that cannot be fetched clears nothing.
-            self.mirror.fetch(Remote(pin.forge), shared if reachable else ())
+            self.mirror.fetch(self.remote_at(pin.forge), shared if reachable else ())
         return [*acknowledgements.kept(self.mirror), *filter(self.mirror.has, shared)]
 
     def _audit(
         self, pin: Pin, origin: str, listing: Listing, blobs: list[str], fresh: bool
     ) -> ForgeState:
-        remote = Remote(pin.forge)
+        remote = self.remote_at(pin.forge)
         auditor = self._auditor(pin, blobs)
         auditor.follow(origin)
         root_tip = listing.tip(pin.root) or pin.trusted

@@ -8,8 +8,7 @@ from deck.assess.lacking import jobs_lacking
 from deck.assess.survey import Survey
 from deck.core.diagnostics import DeckError, Diagnostic
 from deck.store.source import Source
-from deck.store.ssh.source import FarSource
-from deck.verify.courier import Courier
+from deck.verify.courier import courier_for
 from deck.verify.job import Job
 
 _POLL_SECONDS = 15.0
@@ -22,7 +21,7 @@ class Service:
 
     def __init__(self, source: Source, complain: Callable[[Diagnostic], None]) -> None:
         self.source = source
-        self.courier = Courier(source) if isinstance(source, FarSource) else None
+        self.courier = courier_for(source, lambda _: None)
         self._survey, self._complain = Survey(source), complain
         self._tried: dict[object, float] = {}
         self._told: set[Diagnostic] = set()

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
+from deck.assess.distance import from_afar
 from deck.assess.project import ForgeState, Project
 from deck.core.board import LockLevel
 from deck.core.diagnostics import DeckError, Diagnostic
@@ -37,6 +38,7 @@ def lock_strength(
         agents_reach_forge=True if forge.path else None,
         key=str(key) if key else None,
     )
+    facts = from_afar(facts, project, forge)
     return strength(_with_key(facts, key, workspace) if key else facts)
 
 

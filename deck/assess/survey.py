@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from deck.assess.assessment import assess, landing, run_trailer
 from deck.assess.backing import backed
+from deck.assess.far_project import FarProject, project_for
 from deck.assess.following import follow
 from deck.assess.notes import Notes, Seen
 from deck.assess.outlook import Outlook, held_by, reported
@@ -63,7 +64,7 @@ class Survey:
         except OSError:
             return None
         if self._project is None or self._project.workspace != workspace:
-            self._project = Project(workspace, self.source.name)
+            self._project = project_for(self.source, workspace)
         return self._project
 
     def read(self) -> Reading:
@@ -91,6 +92,8 @@ class Survey:
 
     def judge(self, run_id: str, reading: Reading) -> Judged:
         """Raises DeckError."""
+        if self.source.host:  # News of its last change may still be on the way.
+            self.source.reread([run_id])
         _, run_dir = self.own(run_id)
         outlook = self._look(run_dir, Notes(run_dir).read_journal(), reading)
         if outlook.assessment is None:
@@ -144,6 +147,9 @@ class Survey:
                 return self.detail(summary.run_id).summary, None
             if reading is None and summary.is_request:
                 return _unjudged(summary, "forge not read"), None
+            far, forge = self.project, reading.forge if reading else None
+            if isinstance(far, FarProject) and (row := far.unopened(summary, forge)):
+                return row, None
             _, run_dir = self.own(summary.run_id)
             if row := self._still_closed(kept, run_dir, reading):
                 return row, None
@@ -219,6 +225,8 @@ class Survey:
             weave = None if brief else weave_of(followed, run_dir, seen.run, assessment)
             if weave and assessment:
                 assessment = with_items(assessment, project, forge, run_dir, weaving, weave, seen)
+        if assessment and forge and isinstance(project, FarProject):
+            assessment = project.hold(assessment, forge)
         outlook = Outlook(seen, followed, assessment, merged_as, weave)
         if seen.gaps is not None:
             Notes(run_dir).record_gaps(outlook.gaps_that_count(), seen.gaps)

@@ -1,10 +1,12 @@
-"""`deck doctor [--json]`"""
+"""`deck doctor [SOURCE] [--json]`"""
 
 import argparse
+import contextlib
 from pathlib import Path
 
 from deck.cli.output import emit, report, say, table
-from deck.setup.doctor import examine
+from deck.setup.doctor import examine, examine_source
+from deck.store.source import open_source
 from deck.store.workspace import require_workspace
 
 _MEANINGS = {
@@ -16,7 +18,11 @@ _MEANINGS = {
 
 
 def run(args: argparse.Namespace) -> int:
-    checkup = examine(require_workspace(Path.cwd()))
+    if args.source:
+        with contextlib.closing(open_source(args.source)) as source:
+            checkup = examine_source(source)
+    else:
+        checkup = examine(require_workspace(Path.cwd()))
     found = {
         "forge": checkup.forge,
         "root": checkup.root,

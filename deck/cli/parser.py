@@ -14,8 +14,11 @@ examples:
   deck init                     write a starting policy for this project
   deck request fix-rounding     ask for a merge, and start the gates
   deck ~/widgets ~/gadgets      review two workspaces on one deck
+  deck build1:/srv/widgets      review another host's, over SSH
 """
-_SOURCE = "a workspace or a folder of runs (default: the current workspace)"
+_SOURCE = (
+    "a workspace or a folder of runs, here or at [USER@]HOST:PATH (default: the current workspace)"
+)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -106,7 +109,14 @@ def parse(argv: list[str]) -> argparse.Namespace:
     _plan(command("plan", "plan a batch of branches, and find its order and conflicts"))
     _ground(command("ground", "print the plan for debugging a problem from evidence"))
     command("audit", "check every commit on the protected branches since the anchor", json=True)
-    command("doctor", "check the set-up, and say how strong the lock is", json=True)
+    doctor = command("doctor", "check the set-up, and say how strong the lock is", json=True)
+    doctor.add_argument("source", metavar="SOURCE", nargs="?", help="a workspace, or HOST:PATH")
+
+    verify = command("verify", "run, in a sandbox, the gates that lack trusted evidence")
+    verify.add_argument("sources", metavar="SOURCE", nargs="*", help="a workspace, or HOST:PATH")
+    verify.add_argument("--watch", action="store_true", help="go on until stopped")
+
+    command("stream", "serve a deck on another machine; that deck runs this over ssh")
     mcp = command("mcp", "serve agents over MCP, on standard input and output")
     mcp.add_argument(
         "--lexrunner-names", action="store_true", help="offer the tools under LexRunner's names too"

@@ -1,5 +1,6 @@
 """`deck show`."""
 
+import contextlib
 from argparse import Namespace
 from collections.abc import Sequence
 
@@ -17,8 +18,8 @@ from deck.store.source import Source, open_source
 
 
 def run(args: Namespace) -> int:
-    source = open_source(args.source or ".")
-    detail = Survey(source).detail(_find(source, args.run))
+    with contextlib.closing(open_source(args.source or ".")) as source:
+        detail = Survey(source).detail(_find(source, args.run))
     if args.json:
         emit(detail_json(detail))
     else:
@@ -72,6 +73,8 @@ def _find(source: Source, wanted: str) -> str:
     close = [each for each in ids if each.upper().startswith(short) or each.upper().endswith(short)]
     if wanted in ids or len(close) == 1:
         return wanted if wanted in ids else close[0]
+    if source.host and source.host.fault:
+        raise DeckError(source.host.fault)
     names = {wanted, f"{wanted}.json"}
     if broken := [each for each in source.problems() if names & set(each.path.split("/"))]:
         raise DeckError(*broken)
@@ -102,4 +105,4 @@ def _gate(gate: GateResult) -> tuple[str, ...]:
 
 
 def _log(gate: GateResult) -> str:
-    return str(gate.log.root.joinpath(*gate.log.parts)) if gate.log and gate.log.root else ""
+    return (gate.log and gate.log.place) or ""

@@ -1,5 +1,6 @@
 """`deck status`."""
 
+import contextlib
 import sys
 import time
 from argparse import Namespace
@@ -10,15 +11,22 @@ from deck.core.diagnostics import Diagnostic
 from deck.core.runs import Summary
 from deck.core.shapes import summary_json
 from deck.core.times import age
-from deck.store.source import open_source
+from deck.store.source import Source, open_source
 
 _ORDER = ("human", "agent", "gates", None)
 
 
 def run(args: Namespace) -> int:
+    with contextlib.ExitStack() as stack:
+        # All are opened first, so that their hosts answer side by side.
+        opened = (open_source(spec) for spec in args.sources or ["."])
+        sources = [stack.enter_context(contextlib.closing(each)) for each in opened]
+        return _list({source.name: source for source in sources}, args)
+
+
+def _list(sources: dict[str, Source], args: Namespace) -> int:
     runs: list[Summary] = []
     problems: list[Diagnostic] = []
-    sources = {source.name: source for source in map(open_source, args.sources or ["."])}
     for source in sources.values():
         source.sweep()
         survey = Survey(source)
@@ -28,6 +36,7 @@ def run(args: Namespace) -> int:
         source.save_index()
         forge_problem = filter(None, [survey.problem_for(listed)])
         problems += [*source.problems(), *forge_problem, *_alarms(survey)]
+    problems = list(dict.fromkeys(problems))
     runs.sort(key=lambda each: (_ORDER.index(each.waiting_on), -(each.updated_at or 0)))
     if args.json:
         found = [problem.to_json() for problem in problems]
@@ -35,7 +44,7 @@ def run(args: Namespace) -> int:
         return 0
     if runs:
         table([("RUN", "WAITING ON", "STATE", "AGE", "REPO", "TASK"), *map(_row, runs)])
-    else:
+    elif not any(source.host and source.host.fault for source in sources.values()):
         say("No runs yet. An agent starts one with `deck request BRANCH`.")
     report(problems, to=sys.stderr)
     return 0

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from deck.core.diagnostics import Diagnostic
+from deck.core.hosts import Host
 from deck.core.merging import Assessment, Method
 from deck.core.runs import RunKey, Summary
 
@@ -39,6 +40,7 @@ class Snapshot:
     alarms: tuple[Alarm, ...] = ()
     locks: tuple[Lock, ...] = ()
     loading: bool = False
+    hosts: tuple[Host, ...] = ()
 
 
 @dataclass(frozen=True)

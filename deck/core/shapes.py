@@ -25,6 +25,7 @@ def summary_json(summary: Summary) -> Json:
         "createdAt": _time(summary.created_at),
         "updatedAt": _time(summary.updated_at),
         "archived": summary.archived,
+        "stale": summary.stale,
         "viewOnly": summary.view_only,
         "draft": summary.draft,
     }
@@ -67,7 +68,7 @@ def gate_json(gate: GateResult) -> Json:
         "attempt": gate.attempt,
         "isolation": gate.isolation,
         "source": gate.source,
-        "log": str(log.root.joinpath(*log.parts)) if log and log.root else None,
+        "log": log and log.place,
     }
 
 

@@ -75,14 +75,14 @@ def _weaknesses(facts: LockFacts) -> Iterator[Diagnostic]:
         yield weak(
             "agents_hold_key",
             facts.workspace,
-            f"The agents' account holds a key that the policy lists for {listed(facts.agents_hold)}.",
+            f"The agents' account holds the listed key of {listed(facts.agents_hold)}.",
             "Take that key out of the policy. Run `deck verify --watch` as another OS user.",
         )
     if facts.forwards_agent:
         yield weak(
             "agent_forwarded",
             facts.workspace,
-            "Your SSH config forwards ssh-agent to this host. deck's links never do, but while you "
+            "Your SSH config forwards ssh-agent to this host. deck never does, but while you "
             "are logged in there, agents can sign with its keys.",
             "Set `ForwardAgent no` for this host.",
         )

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
+from deck.assess.far_project import stale_advice
 from deck.assess.jobs import job_for
 from deck.assess.notes import Notes
 from deck.assess.outlook import Outlook
@@ -14,6 +15,7 @@ from deck.core.board import Alarm, Offer, Outcome, Snapshot
 from deck.core.changes import FileChange
 from deck.core.diagnostics import DeckError, error
 from deck.core.gates import UNDER_WAY
+from deck.core.hosts import Host
 from deck.core.journal import Event
 from deck.core.merging import Assessment, Candidate, Gap, Method
 from deck.core.runs import Detail, Feedback, RunKey
@@ -23,7 +25,7 @@ from deck.git.keys import public_half
 from deck.review import alarms, answers, landing, trust, weaving
 from deck.review.signing import Prompts, Signer
 from deck.review.station import Station
-from deck.store.source import open_source
+from deck.store.source import Source, open_source
 from deck.store.state import remembered_key
 from deck.store.watch import Watcher
 from deck.verify import launch
@@ -48,8 +50,9 @@ class Desk:
         self.sources = tuple(self._stations)
         self._watcher = Watcher(
             [station.survey.source for station in self._stations.values()],
-            lambda source, run_ids: self._stations[source.name].touch(run_ids),
+            self._source_changed,
         )
+        self._hosts: tuple[Host, ...] = ()
         self._publish: Publish | None = None
         self._publishing = threading.Lock()
         self._landing = threading.Lock()
@@ -261,6 +264,8 @@ class Desk:
         survey = self._survey(key)
         try:
             survey.try_read()
+            if (host := survey.source.host) and host.fault:
+                raise error("host_unreachable", host.name, stale_advice(host.fault))
             yield survey
         finally:
             self._touch(key)
@@ -299,15 +304,24 @@ class Desk:
     def _touch(self, key: RunKey, *, read_forge: bool = False) -> None:
         self._stations[key.source].touch({key.run_id}, read_forge=read_forge)
 
+    def _source_changed(self, source: Source, run_ids: set[str]) -> None:
+        (station := self._stations[source.name]).touch(run_ids)
+        # Its station may be waiting for that very host, so a link's state does not go through it.
+        if source.host and source.host not in self._hosts:
+            self._changed(station, set())
+
     def _changed(self, station: Station, run_ids: set[str]) -> None:
         with self._publishing:
             stations = self._stations.values()
+            hosts = filter(None, (each.survey.source.host for each in stations))
+            self._hosts = tuple({host.name: host for host in hosts}.values())
             snapshot = Snapshot(
                 runs=tuple(row for each in stations for row in each.rows.values()),
-                problems=tuple(problem for each in stations for problem in each.problems),
+                problems=tuple(dict.fromkeys(one for each in stations for one in each.problems)),
                 alarms=tuple(alarm for each in stations for alarm in each.alarms),
                 locks=tuple(each.lock for each in stations if each.lock),
                 loading=any(each.loading for each in stations),
+                hosts=self._hosts,
             )
             if publish := self._publish:
                 name = station.survey.source.name

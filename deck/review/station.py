@@ -25,6 +25,7 @@ from deck.store import pace
 from deck.store.index import for_now
 from deck.store.source import Source
 from deck.verify import launch
+from deck.verify.courier import courier_for
 from deck.verify.sandbox import find_sandbox
 
 _TICK_SECONDS = 1.0
@@ -66,12 +67,18 @@ class Station:
         self._told_at = self._looked_at = self._save_at = 0.0
         self._tick = _TICK_SECONDS
         self._fault: Diagnostic | None = None
+        self._courier = None if read_only else courier_for(source, self.touch)
 
     def start(self) -> None:
+        if self._courier:
+            self._courier.start()
         threading.Thread(target=self._loop, name="station", daemon=True).start()
 
     def stop(self) -> None:
         self._stopped = True
+        if self._courier:
+            self._courier.stop()
+        self.survey.source.close()
         self._wake.set()
 
     def touch(self, run_ids: set[str], *, read_forge: bool = False) -> None:
@@ -228,6 +235,9 @@ class Station:
         statuses = {gate.status for gate in assessment.checks}
         codes = {blocker.code for blocker in assessment.blockers}
         once = (judged.run_dir.run_id, assessment.candidate, assessment.policy_commit)
+        # The listed verifiers are there so that another host's code need not run on this one.
+        if (host := self.survey.source.host) and (host.fault or forge.policy.verifiers):
+            return False
         if not statuses & {"stale", "missing"} or statuses & set(UNDER_WAY):
             return False
         if once in self._verified or codes & {"already_merged", "run_closed", "nothing_to_merge"}:

@@ -32,7 +32,7 @@ _LICENCE = launch.Licence(__name__)
 
 def candidates(survey: Survey, run_ids: list[str]) -> dict[str, Candidate]:
     """What the marked runs would bring, by run. Raises DeckError if they cannot be woven."""
-    _check_sandbox()
+    _check_place(survey)
     reading, found = survey.read(), {}
     for run_id in run_ids:
         merge = survey.judge(run_id, reading).assessment
@@ -73,7 +73,7 @@ def weave(survey: Survey, seen: Mapping[str, Candidate], by: str | None) -> str:
 
 def drop(survey: Survey, run_id: str, item: str, by: str | None) -> None:
     """Weave the others again, at the same commits, on the target as it is now."""
-    _check_sandbox()
+    _check_place(survey)
     forge = survey.read().forge
     with moving(survey, run_id) as moves:
         weaving = moves.course.weaving
@@ -89,7 +89,7 @@ def resume(survey: Survey, run_id: str) -> bool:
     course = survey.look(run_id).course
     if course is None or course.phase != "weave":
         return False
-    _check_sandbox()
+    _check_place(survey)
     with moving(survey, run_id) as moves:
         if not launch.resume(moves, _LICENCE):
             raise error("gates_running", run_id, "This weave is still running, or is paused.")
@@ -140,7 +140,10 @@ def _ask(survey: Survey, moves: Moves) -> None:
         name_run(project.workspace, candidate, moves.run_dir.run_id)
 
 
-def _check_sandbox() -> None:
+def _check_place(survey: Survey) -> None:
+    if survey.source.host:
+        message = "A weave writes its branch into the workspace, so it runs on that host."
+        raise error("not_from_here", survey.source.name, message, "Have an agent there weave.")
     if find_sandbox() is None:
         message = "A weave runs the agents' code, and there is no sandbox here to run it in."
         raise error("no_sandbox", "", message, why_no_sandbox())

@@ -2,10 +2,11 @@
 
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from deck.assess.far_project import project_for
 from deck.assess.pins import pin_file
 from deck.assess.project import ForgeState, Project
 from deck.assess.strength import lock_strength
@@ -15,10 +16,12 @@ from deck.core.policy import parse_policy
 from deck.git.command import run, scrubbed_env
 from deck.git.keys import public_half
 from deck.lock.rules import POLICY_PATH
+from deck.setup.forwarding import forwarded_agent
 from deck.setup.tool_hook.trial import try_hooks
 from deck.store import files
+from deck.store.source import Source
 from deck.store.state import remembered_key
-from deck.store.workspace import Workspace
+from deck.store.workspace import Workspace, require_workspace
 from deck.verify.sandbox import find_sandbox, why_no_sandbox
 
 OLDEST_GIT = (2, 38)
@@ -39,16 +42,33 @@ class Checkup:
         return all(each.severity != "error" for each in self.diagnostics)
 
 
-def examine(workspace: Workspace) -> Checkup:
+def examine_source(source: Source) -> Checkup:
+    """Raises DeckError if it is no workspace."""
+    if source.host is None:
+        return examine(require_workspace(Path(source.name)))
+    source.sweep()
+    # A run's own problems are for `deck status`.
+    of_link = [each for each in source.problems() if each.path == source.host.name]
+    if source.workspace:
+        return examine(source.workspace, project_for(source, source.workspace), of_link)
+    message = "This is not a git workspace that the account owns."
+    unusable = Diagnostic("view_only", source.name, message, "Log in as its owner.")
+    failed = any(each.severity == "error" for each in source.problems())
+    return Checkup(diagnostics=(*source.problems(), *([] if failed else [unusable])))
+
+
+def examine(
+    workspace: Workspace, project: Project | None = None, known: Sequence[Diagnostic] = ()
+) -> Checkup:
     if lacking := tuple(_programs()):
         return Checkup(diagnostics=lacking)
-    found: list[Diagnostic] = []
+    found = [*known, *forwarded_agent()]
     key = forge = None
     try:
         key = remembered_key(workspace.common_dir)
     except DeckError as cause:
         found += cause.diagnostics
-    project = Project(workspace)
+    project = project or Project(workspace)
     lock: LockLevel = "unknown"
     try:
         forge = project.read_forge()

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 
 from deck.core.diagnostics import DeckError, Diagnostic, error
+from deck.core.hosts import Host, far_path
 from deck.core.runs import Detail, Moment, Summary
 from deck.store import files, layouts, pace
 from deck.store.index import Index, index_of
@@ -21,7 +22,14 @@ _PROGRESS_SECONDS = 0.2
 
 
 def open_source(spec: str, *, may_appear: bool = False) -> "Source":
-    """`spec` is a workspace or a folder in one, a folder that holds runs, or a folder of runs."""
+    """`spec` is a workspace or a folder in one, a folder that holds runs, or a folder of runs.
+
+    Any of these may be on another host. Close the source afterwards.
+    """
+    if not os.path.lexists(spec) and (where := far_path(spec)):
+        from deck.store.ssh.source import FarSource
+
+        return FarSource(where)
     try:
         folder = Path(os.path.realpath(os.path.expanduser(spec)))
         if os.path.isdir(folder):
@@ -49,6 +57,18 @@ class Source:
         self._is_folder_of_runs = False
         self._problems: tuple[Diagnostic, ...] = ()
         self._look_around()
+
+    @property
+    def host(self) -> Host | None:
+        """None on this machine."""
+        return None
+
+    def follow(self, on_change: Callable[[set[str]], None]) -> bool:
+        """False unless the source tells of its own changes, and so needs no watching."""
+        return False
+
+    def close(self) -> None:
+        """Let go of whatever it holds open."""
 
     def sweep(self, on_progress: Callable[[set[str]], None] | None = None) -> set[str]:
         """The ids of the runs that were added, changed or removed.

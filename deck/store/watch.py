@@ -1,6 +1,7 @@
 """Keeps sources up to date: file events make it quick, and a sweep makes it right."""
 
 import atexit
+import contextlib
 import logging
 import os
 import threading
@@ -83,6 +84,8 @@ class _Loop:
         self._next_sweep = 0.0
 
     def run(self) -> None:
+        if self._source.follow(self._pass_on):
+            return
         while not self._stop.is_set():
             try:
                 if time.monotonic() >= self._next_sweep:
@@ -94,6 +97,10 @@ class _Loop:
                 _log.exception("Watching %s failed", self._source.name)
                 self._stop.wait(self._interval)
         self._hints.close()
+
+    def _pass_on(self, run_ids: set[str]) -> None:
+        with contextlib.suppress(_StoppedError):
+            self._tell(self._source, run_ids)
 
     def _sweep(self) -> None:
         told: set[str] = set()

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -36,6 +37,7 @@ def copy(run_dir: RunDir | None, have: dict[str, Sequence[Any]], logs: bool) -> 
             alive.append(name)
         if piece := _difference(found[0], have.get(name), room):
             pieces[name], room = piece, room - len(piece.data)
+    alive += _weavers(run_dir)
     artifacts = Place(run_dir.root, run_dir.parts).artifacts() if logs and room > 0 else ()
     return Copy(tuple(names), pieces, room <= 0, tuple(alive), artifacts)
 
@@ -55,17 +57,26 @@ def _difference(data: bytes, had: Sequence[Any] | None, room: int) -> Piece | No
     return Piece(size or 0, data[size or 0 :][:room], len(data))
 
 
+def _listed(run_dir: RunDir, pattern: re.Pattern[str]) -> list[str]:
+    with contextlib.suppress(DeckError):
+        return list(filter(pattern.fullmatch, files.names(run_dir.root, *run_dir.parts, _EVIDENCE)))
+    return []
+
+
+def _weavers(run_dir: RunDir) -> list[str]:
+    names = (name for name in _listed(run_dir, messages.HELD_NAME) if name.startswith("."))
+    return [name for name in names if (found := _evidence(run_dir, name)) and found[1]]
+
+
 def _evidence_names(run_dir: RunDir, logs: bool) -> list[str]:
     """Progress comes first, as for a reader on this host."""
-
-    def listed() -> list[str]:
-        with contextlib.suppress(DeckError):
-            found = files.names(run_dir.root, *run_dir.parts, _EVIDENCE)
-            return list(filter(messages.EVIDENCE_NAME.fullmatch, found))
-        return []
-
     kinds = (".progress", ".json", *([".log"] if logs else []))
-    names = [name for kind in kinds for name in listed() if name.endswith(kind)]
+    names = [
+        name
+        for kind in kinds
+        for name in _listed(run_dir, messages.EVIDENCE_NAME)
+        if name.endswith(kind)
+    ]
     return names[: messages.MAX_EVIDENCE_FILES]
 
 
@@ -74,7 +85,7 @@ def _evidence(run_dir: RunDir, name: str) -> tuple[bytes, bool] | None:
     for _ in range(20):
         try:
             with open(files.open_regular(run_dir.root, *run_dir.parts, _EVIDENCE, name), "rb") as f:
-                alive = name.endswith(".progress") and is_held(f.fileno())
+                alive = bool(messages.HELD_NAME.fullmatch(name)) and is_held(f.fileno())
                 if alive or os.fstat(f.fileno()).st_nlink:
                     return f.read(messages.MAX_EVIDENCE_BYTES), alive
         except FileNotFoundError:

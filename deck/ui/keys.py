@@ -91,6 +91,8 @@ def why_off(action: str, detail: Detail | None, *, read_only: bool) -> str | Non
         return "Select a run first."
     if detail.summary.view_only:
         return "This run is view-only: deck shows what it reports, and cannot act on it."
+    if detail.summary.stale and action != "diff":
+        return "This run's host is not answering, so it may be out of date. deck keeps trying."
     if action in ("answer", "pause", "abort", "archive"):
         return _why_not_steer(action, detail)
     merge = detail.change if action == "diff" else detail.merge

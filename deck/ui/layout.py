@@ -32,6 +32,7 @@ class Layout(Screen[None]):
     def __init__(self, desk: Callable[[], "Desk"]) -> None:
         super().__init__()
         self.header, self.banner, self.footer = Bar(id="header"), Bar(id="alarm"), Bar(id="footer")
+        self.hosts = Bar(id="hosts")
         self.queue: Rows[queue.Row] = Rows(queue.identify, self.selection_moved, id="queue")
         self.queue.border_title = "Queue"
         self.notice = Notice()
@@ -43,6 +44,7 @@ class Layout(Screen[None]):
 
     def compose(self) -> ComposeResult:
         yield self.header
+        yield self.hosts
         yield self.banner
         with Horizontal(id="filter"):
             yield Static("/", markup=False)

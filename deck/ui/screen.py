@@ -1,5 +1,6 @@
 """The one screen: snapshots come in from the desk, and keys go out as acts."""
 
+import time
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, ClassVar
@@ -10,18 +11,17 @@ from textual.widgets import Input
 
 from deck.core.board import Snapshot
 from deck.core.diagnostics import Diagnostic
-from deck.core.queue import arrange, counts
+from deck.core.queue import Queue
 from deck.core.runs import Detail, RunKey, Summary
 from deck.core.text import one_line
 from deck.ui.acts import Acts
 from deck.ui.background import hand_over, in_background
-from deck.ui.dialogs.help import HelpDialog
-from deck.ui.dialogs.trust import TrustDialog
-from deck.ui.feed import Feed
+from deck.ui.feed import Batches, Feed
 from deck.ui.keys import KEYS, TAB_KEYS, a_acknowledges, footer_keys, unacknowledged, why_off
 from deck.ui.layout import Layout
 from deck.ui.reading import Reading
 from deck.ui.views import bars, queue
+from deck.ui.views.hosts import host_line
 from deck.ui.views.ink import MUTED, prose
 
 if TYPE_CHECKING:
@@ -38,17 +38,19 @@ class DeckScreen(Layout):
         Binding(key.keys, key.action, show=False, priority=True) for key in (*KEYS, *TAB_KEYS)
     ]
 
-    def __init__(self, open_desk: Callable[[], "Desk"]) -> None:
-        self._feed = Feed(open_desk, partial(hand_over, self, self._take_snapshot))
+    def __init__(self, open_desk: Callable[[], "Desk"], glance: Batches | None = None) -> None:
+        self._feed = Feed(open_desk, partial(hand_over, self, self._take_snapshot), glance)
         super().__init__(self._feed.desk)
         self._reading = Reading(self.pane, self._feed.desk, self._detail_arrived)
         self._acts = Acts(self, self._feed.desk)
         self._snapshot = Snapshot(loading=True)
+        self._runs = Queue()
 
     def on_mount(self) -> None:
-        self._show_snapshot()
+        self._take_snapshot()
         self.set_interval(_AGE_TICK_SECONDS, self.queue.update)
         self.set_interval(_AGE_TICK_SECONDS, self.pane.show_ages)
+        self.set_interval(_AGE_TICK_SECONDS, self._show_hosts)
         self.call_after_refresh(
             in_background, self, self._feed.start, lambda _: None, self.app.exit
         )
@@ -148,6 +150,8 @@ class DeckScreen(Layout):
             self._acts.archive(detail.summary)
 
     def action_trust(self) -> None:
+        from deck.ui.dialogs.trust import TrustDialog
+
         if self._snapshot.loading:
             self._acts.refuse("The runs are still loading.")
         else:
@@ -171,6 +175,8 @@ class DeckScreen(Layout):
             self._acts.refuse("Select a row first.")
 
     def action_help(self) -> None:
+        from deck.ui.dialogs.help import HelpDialog
+
         self.app.push_screen(HelpDialog())
 
     def _subject(self, action: str) -> Detail | None:
@@ -193,22 +199,27 @@ class DeckScreen(Layout):
         self, changed: frozenset[RunKey] = frozenset(), *, from_the_top: bool = False
     ) -> None:
         snapshot = self._snapshot
-        self.header.show(
-            partial(bars.header, snapshot, counts(snapshot.runs), self._feed.read_only)
-        )
+        self._runs.take(snapshot.runs)
+        self.header.show(partial(bars.header, snapshot, self._runs.counts(), self._feed.read_only))
+        self._show_hosts()
         self.banner.display = bool(snapshot.alarms)
         if snapshot.alarms:
             alarms = sorted(snapshot.alarms, key=lambda alarm: not alarm.blocks)
             self.banner.show(partial(bars.banner, alarms))
         self.show_queue(changed, from_the_top=from_the_top)
 
+    def _show_hosts(self) -> None:
+        if hosts := self._snapshot.hosts:
+            self.hosts.display = True
+            self.hosts.show(partial(host_line, hosts, time.time()))
+
     def show_queue(
         self, changed: frozenset[RunKey] = frozenset(), *, from_the_top: bool = False
     ) -> None:
         runs = self._snapshot.runs
-        sections = arrange(runs, self._snapshot.problems, self.filter.value)
+        sections = self._runs.arrange(self._snapshot.problems, self.filter.value)
         rows = queue.rows_of(sections, airy=self.has_class("wide"))
-        self.queue.show(rows, partial(queue.draw, repos=queue.repo_width(runs)))
+        self.queue.show(rows, partial(queue.draw, repos=queue.repo_width(self._runs.repos)))
         self.set_class(not runs and not self._snapshot.problems, "vacant")
         if from_the_top:
             self.queue.select_first()

@@ -10,6 +10,7 @@ from pathlib import Path
 from deck.core.diagnostics import DeckError
 from deck.store import files
 from deck.store.journal import OUTBOX
+from deck.store.source import Source
 from deck.store.ssh import messages
 from deck.store.ssh.source import FarSource
 from deck.verify.held import is_held
@@ -22,7 +23,7 @@ _ORDER = ("log", "json", "progress")
 class Courier:
     """`moved` hears the runs in which a verifier here has got further."""
 
-    def __init__(self, source: FarSource, moved: Callable[[set[str]], None] = lambda _: None):
+    def __init__(self, source: FarSource, moved: Callable[[set[str]], None]) -> None:
         self._source, self._moved = source, moved
         self._shown: dict[tuple[str, str], tuple[bytes, object]] = {}  # progress that is there
         self._over, self._busy = threading.Event(), threading.Lock()
@@ -86,3 +87,7 @@ class Courier:
         except DeckError as cause:
             if self._source.host.fault or cause.diagnostic.code == "host_unreachable":
                 raise
+
+
+def courier_for(source: Source, moved: Callable[[set[str]], None]) -> Courier | None:
+    return Courier(source, moved) if isinstance(source, FarSource) else None

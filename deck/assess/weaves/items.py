@@ -17,9 +17,7 @@ from deck.core.journal import Request
 from deck.core.merging import Gap
 from deck.core.weaving.records import Batch
 from deck.git.remote import HEADS, Listing
-from deck.store import files
 from deck.store.journal import JOURNAL, RunDir
-from deck.store.workspace import RUNS
 
 _UNGROUNDED = ("grounding_missing", "grounding_unfinished")
 _HOLDS = ("sent_back", "breaks_policy", *_UNGROUNDED)
@@ -100,11 +98,8 @@ def _record(
 
 
 def _requests(project: Project, forge: ForgeState) -> list[tuple[RunDir, Request]]:
-    found, top = [], project.workspace.common_dir
-    for run_id in files.names(top, *RUNS):
-        if run_id.startswith(".") or run_trailer(run_id) in forge.audit.by_run:
-            continue
-        run_dir = RunDir(top, (*RUNS, run_id))
+    found = []
+    for run_dir in project.run_dirs(lambda run_id: run_trailer(run_id) not in forge.audit.by_run):
         with contextlib.suppress(OSError, DeckError):  # The queue shows it as a problem.
             info = os.lstat(run_dir.path / JOURNAL)
             if request := _request_in(run_dir, (info.st_ino, info.st_size, info.st_ctime_ns)):

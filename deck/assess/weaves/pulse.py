@@ -1,7 +1,7 @@
 """The lock that says a run's weaver is alive. The OS drops it when the weaver dies."""
 
 from deck.store import files
-from deck.store.journal import RunDir
+from deck.store.journal import ALIVE, RunDir
 from deck.verify.held import is_held, place
 from deck.verify.publish import EVIDENCE, evidence_folder
 
@@ -16,6 +16,8 @@ def take(run_dir: RunDir, number: int) -> int:
 
 
 def is_alive(run_dir: RunDir, number: int) -> bool:
+    if run_dir.replica:
+        return (run_dir.path / EVIDENCE / f"{_name(number)}{ALIVE}").exists()
     try:
         opened = files.open_regular(run_dir.root, *run_dir.parts, EVIDENCE, _name(number))
     except OSError:

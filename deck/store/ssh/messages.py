@@ -22,6 +22,8 @@ PIECE_BYTES = 1 << 20  # of file data in one reply
 MAX_EVIDENCE_FILES = 5000
 MAX_EVIDENCE_BYTES = 10 << 20  # in one file
 EVIDENCE_NAME = re.compile(r"[^./\0][^/\0]*\.(json|log|progress)")
+# Files under evidence/ whose lock says that a verifier or a weaver is at work.
+HELD_NAME = re.compile(r"[0-9a-f]{40,64}\.progress|\.weaver\.[0-9]{1,9}")
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,7 @@ class Copy:
     names: tuple[str, ...] = ()  # none if the run is gone
     pieces: Mapping[str, Piece] = field(default_factory=dict)
     more: bool = False
-    alive: tuple[str, ...] = ()  # the progress files that a verifier holds
+    alive: tuple[str, ...] = ()  # the files whose lock is held
     artifacts: tuple[Artifact, ...] = ()
 
 

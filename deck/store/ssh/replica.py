@@ -93,7 +93,9 @@ class Replica:
         if JOURNAL not in copy.names:
             self.drop([run_id])
             return copy
-        marks = {f"{name}{ALIVE}" for name in {*copy.alive} & {*copy.names} if len(name) < 80}
+        marks = {
+            f"{name}{ALIVE}" for name in copy.alive[:100] if messages.HELD_NAME.fullmatch(name)
+        }
         # In the order of a verifier's own writes, so that a reader never sees a gate go missing.
         for name in (*marks.difference(kept), *sorted(changed, key=_rank)):
             files.replace(self.root, *_place(folder, name), data=have.get(name, b""), durable=False)

@@ -60,12 +60,13 @@ class FarSource(Source):
         state = self._link.state
         return state if state.fault else self._lapse or state
 
-    def follow(self, on_change: Callable[[set[str]], None]) -> None:
+    def follow(self, on_change: Callable[[set[str]], None]) -> bool:
         """`on_change` must not block: it is called from the link's thread."""
         with self._news:
             self._on_change = on_change
             if self._rows or self.loaded or self.host.fault:
                 on_change(set(self._rows))
+        return True
 
     def close(self) -> None:
         self._on_change = lambda _: None
@@ -161,6 +162,7 @@ class FarSource(Source):
     def cut_off(self) -> None:
         with self._news:
             was, self._lapse, self._resent = self._lapse, self._link.state, set()
+            self.loaded = True  # Nothing more is coming for now.
             self._copier.outdate()
             live = {i: replace(row, stale=True) for i, row in self._rows.items() if not row.stale}
             self._rows.update(live)

@@ -81,7 +81,7 @@ def _decode(kind: Any, value: Any) -> Any:
     if isinstance(value, dict) and origin in (dict, Mapping):
         return {name: _decode(inner[1], each) for name, each in value.items()}
     if isinstance(value, dict) and is_dataclass(kind):
-        known = _types_of(kind)
+        known = _types_of(cast(Any, kind))
         given = {name: _decode(known[name], each) for name, each in value.items() if name in known}
         return cast(Any, kind)(**given)
     if isinstance(value, list) and origin is tuple and ... not in inner:

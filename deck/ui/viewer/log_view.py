@@ -11,7 +11,7 @@ from textual.worker import get_current_worker
 from deck.core.diagnostics import DeckError
 from deck.core.gates import Content
 from deck.core.patch import mostly_text
-from deck.store.files import open_content
+from deck.store.files import Arriving, open_content
 from deck.ui.viewer.document import Document, byte_size, notice
 from deck.ui.viewer.lines import Lines
 from deck.ui.viewer.log_file import BLOCK_BYTES, LogFile, stamp_of
@@ -68,7 +68,7 @@ class LogView(Searchable):
     def _tick(self) -> None:
         if self._indexing:
             self.lines.measure()
-        elif self.is_on_screen or not self._follow:
+        elif self.is_on_screen or not (self._follow or isinstance(self._content, Arriving)):
             self._look_again()
 
     def _look_again(self) -> None:
@@ -81,7 +81,11 @@ class LogView(Searchable):
                 if self._stamp != problem.diagnostic:
                     self._stamp = found = problem.diagnostic
                     self._replace(notice(found.advice, found.path, look="yellow"))
-        if self._indexing or (self._follow and self._content):
+        if (
+            self._indexing
+            or (self._follow and self._content)
+            or isinstance(self._content, Arriving)
+        ):
             self._timer.resume()
         else:
             self._timer.pause()

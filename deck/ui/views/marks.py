@@ -52,6 +52,8 @@ def only_claims_merged(run: Summary) -> bool:
 
 
 def need_mark(run: Summary) -> Content:
+    if run.stale:
+        return ink("~ stale", WARN)
     if only_claims_merged(run):
         return ink("◇ reported", MUTED)
     glyph, style = _NEEDS[run.need]
