@@ -8,6 +8,7 @@ from deck.core.digests import digest
 from deck.core.gates import GateResult
 from deck.core.grounding.records import Grounding
 from deck.core.remarks import Remark
+from deck.core.team.signatures import Signatures
 
 Method = Literal["merge", "squash"]
 GapSeverity = Literal["blocking", "review", "hint"]
@@ -80,6 +81,7 @@ class Assessment:
     remarks: tuple[Remark, ...] = ()  # the decisions recorded in the changed files
     grounding: Grounding | None = None  # the plan that it rests on
     rests_on: tuple[str, ...] = ()  # for an umbrella, its items' own runs
+    signatures: Signatures | None = None  # None where one plain signature is all it takes
 
     @property
     def checks(self) -> tuple[GateResult, ...]:

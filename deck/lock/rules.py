@@ -1,4 +1,4 @@
-"""The part of a policy that the lock enforces: which branches, whose keys, and what they may sign."""
+"""The part of a policy that the lock enforces: which branches, and who may sign what."""
 
 from __future__ import annotations
 

@@ -1,0 +1,63 @@
+"""Which blockers a co-signature or an override gets past, and which stop everything."""
+
+from dataclasses import replace
+
+from deck.core.merging import Assessment, Blocker
+from deck.core.team.signatures import Signatures, overriders
+from deck.core.text import listed, one_line
+from deck.lock.overrides import OVERRIDABLE, Override
+from deck.lock.rules import Rules
+
+MISSING = "signatures_missing"
+LONGEST_REASON = 200
+_OVERRIDDEN = ("gate_not_passed", "blocking_gap")
+
+
+def needed_override(merge: Assessment) -> Override | None:
+    """What has failed or been proved, with no reason yet."""
+    gates = {g.name for g in merge.gates if g.status in OVERRIDABLE and g.source is None}
+    gaps = {gap.code for gap in merge.gaps if gap.severity == "blocking"}
+    return Override(tuple(sorted(gates)), tuple(sorted(gaps))) if gates or gaps else None
+
+
+def with_signatures(merge: Assessment, signatures: Signatures, rules: Rules) -> Assessment:
+    if signatures.override and not overriders(rules, signatures.override):
+        what = listed([f"the {each}" for each in signatures.override.subjects])
+        refusal = f"The policy lets no reviewer override all of this: {what}."
+        signatures = replace(signatures, override=None, no_override=refusal)
+        return replace(merge, signatures=signatures)
+    blockers = merge.blockers
+    if signatures.turn != "land" and signatures.missing and not signatures.no_override:
+        key = "O" if signatures.override else "m"
+        step = f" Co-sign with {key} in the deck." if signatures.turn == "cosign" else ""
+        blockers += (Blocker(MISSING, signatures.missing + step),)
+    return replace(merge, signatures=signatures, blockers=blockers)
+
+
+def in_the_way(merge: Assessment, *, overriding: bool = False) -> tuple[Blocker, ...]:
+    """What keeps the caller from signing, be it to land or to co-sign."""
+    signatures = merge.signatures or Signatures()
+    lifted = [MISSING] if signatures.turn == "cosign" else []
+    if overriding and not merge.merged_as:
+        if refusal := _why_no_override(merge):
+            return (Blocker("override_not_allowed", refusal),)
+        lifted += _OVERRIDDEN
+    return tuple(each for each in merge.blockers if each.code not in lifted)
+
+
+def cleaned_reason(typed: str) -> str:
+    return " ".join(one_line(typed).split())[:LONGEST_REASON].strip()
+
+
+def _why_no_override(merge: Assessment) -> str | None:
+    for gate in merge.gates:
+        if gate.status != "pass" and gate.source:
+            return f"{gate.name} is the forge's own check, which deck cannot override."
+        if gate.status not in ("pass", *OVERRIDABLE):
+            only = "Only one that failed or timed out can be overridden."
+            return f"The gate {gate.name} is {gate.status}. {only}"
+    if needed_override(merge) is None:
+        return "No gate has failed and no gap blocks, so there is nothing to override."
+    if merge.signatures and (merge.signatures.override or merge.signatures.no_override):
+        return merge.signatures.no_override
+    return "The policy allows no override."
