@@ -34,10 +34,14 @@ def with_signatures(merge: Assessment, signatures: Signatures, rules: Rules) -> 
     return replace(merge, signatures=signatures, blockers=blockers)
 
 
+def cosigns(merge: Assessment) -> bool:
+    """Whether the caller's signature is wanted, and would not be the last."""
+    return merge.signatures is not None and merge.signatures.turn == "cosign"
+
+
 def in_the_way(merge: Assessment, *, overriding: bool = False) -> tuple[Blocker, ...]:
     """What keeps the caller from signing, be it to land or to co-sign."""
-    signatures = merge.signatures or Signatures()
-    lifted = [MISSING] if signatures.turn == "cosign" else []
+    lifted = [MISSING] if cosigns(merge) else []
     if overriding and not merge.merged_as:
         if refusal := _why_no_override(merge):
             return (Blocker("override_not_allowed", refusal),)
