@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from deck.core.merging import Gap
 from deck.core.risks import holds_only_denials
 from deck.core.runs import Detail
+from deck.core.team.blocking import cosigns, in_the_way
 from deck.core.text import count
 from deck.ui.views.gaps import jumps
 
@@ -46,6 +47,7 @@ KEYS = (
         ("L", "L", "gap_log", "Go to a gap's log line"),
         ("x", "x", "send_back", "Send back with a message"),
         ("m", "m", "merge", "Merge: sign and land"),
+        ("O", "O", "override", "Merge with an override"),
         ("p", "p", "pause", "Pause or resume the run"),
         ("X", "X", "abort", "Abort the run"),
         ("e", "e", "archive", "Archive a finished run"),
@@ -53,16 +55,23 @@ KEYS = (
         ("y", "y", "copy", "Copy the head, id or path"),
     ),
     *_section(
+        "Weave",
+        ("space", "space", "mark", "Mark a request"),
+        ("w", "w", "weave", "Weave the marked requests"),
+        ("D", "D", "drop", "Drop an item of a weave"),
+    ),
+    *_section(
         "Deck",
         ("slash", "/", "filter", "Filter the queue"),
         ("T", "T", "trust", "Trust: gap rates by agent"),
+        ("H", "H", "history", "History: who approved what"),
         ("z", "z", "zoom", "Detail on the whole screen"),
         ("t", "t", "app.toggle_theme", "Dark or light theme"),
         ("question_mark", "?", "help", "Help"),
         ("q", "q", "app.quit", "Quit"),
     ),
 )
-_TABS = ("overview", "diff", "gates", "gaps", "decisions", "timeline", "artifacts")
+_TABS = ("overview", "diff", "gates", "gaps", "decisions", "timeline", "artifacts", "weave")
 TAB_KEYS = tuple(
     Key(str(number), str(number), f"tab('{name}')", f"Tab: {name.title()}", "Move")
     for number, name in enumerate(_TABS, 1)
@@ -80,6 +89,7 @@ _VIEWER_KEYS = {"diff": [("J K", "file"), ("f", "list"), *_SEARCH, ("space", "vi
 _LIST_KEYS = {
     "gates": [("enter", "log")],
     "artifacts": [("enter", "read")],
+    "weave": [("enter", "log")],
 }
 
 
@@ -95,6 +105,8 @@ def why_off(action: str, detail: Detail | None, *, read_only: bool) -> str | Non
         return "This run's host is not answering, so it may be out of date. deck keeps trying."
     if action in ("answer", "pause", "abort", "archive"):
         return _why_not_steer(action, detail)
+    if action == "verify" and detail.weave and detail.weave.stage == "interrupted":
+        return None
     merge = detail.change if action == "diff" else detail.merge
     if action == "send_back" and not detail.summary.is_request:
         return _why_not_steer(action, detail)
@@ -108,9 +120,10 @@ def why_off(action: str, detail: Detail | None, *, read_only: bool) -> str | Non
         return "This run has already landed."
     if action == "verify" and merge.candidate.tree is None:
         return "There is no merged tree to run the gates on. The overview says why."
-    if action == "merge" and merge.blockers:
-        shown = [blocker.message for blocker in merge.blockers[:3]]
-        rest = len(merge.blockers) - len(shown)
+    blockers = in_the_way(merge, overriding=action == "override")
+    if action in ("merge", "override") and blockers:
+        shown = [blocker.message for blocker in blockers[:3]]
+        rest = len(blockers) - len(shown)
         return "\n".join(
             shown + ([f"The overview has {count(rest, 'more blocker')}."] * (rest > 0))
         )
@@ -156,7 +169,8 @@ def footer_keys(
     acts = _acts(place, detail, tab) if detail else {}
     pairs = [pair for act, pair in acts.items() if not why_off(act, detail, read_only=read_only)]
     if place == "queue":
-        return [*pairs, ("/", "filter"), ("enter", "open"), ("[ ]", "tabs"), ("T", "trust")]
+        pairs += [("/", "filter"), ("enter", "open"), ("[ ]", "tabs"), ("T", "trust")]
+        return pairs + ([("space", "mark")] if _can_mark(detail) and not read_only else [])
     if place == "gaps":
         return [("esc", "back"), *jumps(gap), *pairs, ("[ ]", "tabs")]
     local = _VIEWER_KEYS.get(place, _SEARCH) if in_viewer else _LIST_KEYS.get(place, [])
@@ -167,7 +181,8 @@ def footer_keys(
 
 def _acts(place: str, detail: Detail, tab: str) -> dict[str, tuple[str, str]]:
     asked, paused = detail.pending_decision, detail.summary.need == "paused"
-    acts = {"merge": ("m", "merge")}
+    verb = "co-sign" if detail.merge and cosigns(detail.merge) else "merge"
+    acts = {"merge": ("m", verb), "override": ("O", "override")}
     if paused:
         acts["pause"] = ("p", "resume")
     if a_acknowledges(detail, tab):
@@ -179,4 +194,8 @@ def _acts(place: str, detail: Detail, tab: str) -> dict[str, tuple[str, str]]:
         acts |= {"diff": ("d", "diff"), "verify": ("v", "verify"), "archive": ("e", "archive")}
         if not detail.summary.is_request:
             acts |= {"pause": acts.get("pause", ("p", "pause")), "abort": ("X", "abort")}
-    return acts | ({"verify": ("v", "verify")} if place == "gates" else {})
+    return acts | ({"verify": ("v", "verify")} if place in ("gates", "weave") else {})
+
+
+def _can_mark(detail: Detail | None) -> bool:
+    return bool(detail and detail.merge and not detail.merge.merged_as and not detail.weave)

@@ -23,6 +23,7 @@ from deck.ui.reading import Reading
 from deck.ui.views import bars, queue
 from deck.ui.views.hosts import host_line
 from deck.ui.views.ink import MUTED, prose
+from deck.ui.weaving import Weaving
 
 if TYPE_CHECKING:
     from deck.review.desk import Desk
@@ -43,6 +44,7 @@ class DeckScreen(Layout):
         super().__init__(self._feed.desk)
         self._reading = Reading(self.pane, self._feed.desk, self._detail_arrived)
         self._acts = Acts(self, self._feed.desk)
+        self._weaving = Weaving(self, self._feed.desk)
         self._snapshot = Snapshot(loading=True)
         self._runs = Queue()
 
@@ -73,6 +75,8 @@ class DeckScreen(Layout):
             return action in ("back", "step", "page")
         if isinstance(self.focused, Input):  # A viewer's search box, which has its own Esc.
             return False
+        if action == "mark":  # In a diff, space marks a file as viewed.
+            return not self.in_detail
         return not (self.in_viewer and action in _MOVES)
 
     def selection_moved(self, changed: frozenset[RunKey] = frozenset()) -> None:
@@ -101,16 +105,37 @@ class DeckScreen(Layout):
             read_only=self._feed.read_only,
             in_viewer=self.in_viewer,
         )
+        pairs[:0] = self._weaving.keys(self.pane.current if self.in_detail else place)
         self.footer.show(partial(bars.footer, pairs, typing=place == "filter"))
 
     def action_diff(self) -> None:
-        if self._subject("diff"):
-            self.pane.open("diff")
+        if self.pane.item_in_view or self._subject("diff"):
+            self.pane.open("diff", item=self.pane.item_in_view)
             self.enter_detail()
+
+    def action_mark(self) -> None:
+        self._weaving.mark()
+
+    def action_weave(self) -> None:
+        self._weaving.weave()
+
+    def action_drop(self) -> None:
+        self._weaving.drop()
+
+    def action_back(self) -> None:
+        if self.pane.item_read and self.in_detail:
+            self.pane.open("weave")
+            self.set_class(not self.has_class("wide"), "zoomed")
+        elif self.focused is not self.queue or self.filter.value or not self._weaving.unmark():
+            super().action_back()
 
     def action_merge(self) -> None:
         if detail := self._subject("merge"):
             self._acts.merge(detail, self._reading.earlier_head(detail))
+
+    def action_override(self) -> None:
+        if detail := self._subject("override"):
+            self._acts.merge(detail, self._reading.earlier_head(detail), overriding=True)
 
     async def action_send_back(self) -> None:
         if detail := self._subject("send_back"):
@@ -157,6 +182,15 @@ class DeckScreen(Layout):
         else:
             self.app.clear_notifications()
             self.app.push_screen(TrustDialog(self._feed.desk()))
+
+    def action_history(self) -> None:
+        from deck.ui.dialogs.past import HistoryDialog
+
+        if self._snapshot.loading:
+            self._acts.refuse("The runs are still loading.")
+        else:
+            self.app.clear_notifications()
+            self.app.push_screen(HistoryDialog(self._feed.desk()))
 
     def action_alarm(self) -> None:
         if self._snapshot.alarms:
@@ -219,7 +253,9 @@ class DeckScreen(Layout):
         runs = self._snapshot.runs
         sections = self._runs.arrange(self._snapshot.problems, self.filter.value)
         rows = queue.rows_of(sections, airy=self.has_class("wide"))
-        self.queue.show(rows, partial(queue.draw, repos=queue.repo_width(self._runs.repos)))
+        draw = partial(queue.draw, repos=queue.repo_width(self._runs.repos))
+        self.queue.show(rows, self._weaving.drawing(draw))
+        self._weaving.follow(runs)
         self.set_class(not runs and not self._snapshot.problems, "vacant")
         if from_the_top:
             self.queue.select_first()

@@ -23,8 +23,8 @@ def _page(width: int) -> list[Content]:
     }
     viewer = [heading("In a diff or log"), *(_entry(*pair) for pair in VIEWER_HELP)]
     deck = [*sections["Deck"], _entry("ctrl+p", "Command palette")]
-    move = [*sections["Move"], _entry("1 … 7", "A tab by its place")]
-    columns = paragraphs(move, viewer), paragraphs(sections["Review"], deck)
+    move = [*sections["Move"], _entry("1 … 8", "A tab by its place")]
+    columns = paragraphs(move, viewer, sections["Weave"]), paragraphs(sections["Review"], deck)
     if width < _TWO_COLUMNS:
         return paragraphs(*columns)
     return [

@@ -9,7 +9,17 @@ from deck.core.merging import Assessment
 from deck.core.queue import silence
 from deck.core.runs import Detail
 from deck.core.text import listed
-from deck.ui.views import decisions, evidence, files, gaps, grounding, history, task
+from deck.ui.views import (
+    decisions,
+    evidence,
+    files,
+    gaps,
+    grounding,
+    history,
+    signatures,
+    task,
+    weave,
+)
 from deck.ui.views.ink import (
     ACCENT,
     BAD,
@@ -36,6 +46,7 @@ from deck.ui.views.track import track
 _FACT = 12
 _LEADS = {
     "sent_back": ("← returned", WARN),
+    "signatures_missing": ("◇ to sign", ACCENT),
     "blocking_gap": ("▲ gap", BAD),
     "gap_not_acknowledged": ("▲ gap", WARN),
 }
@@ -83,11 +94,13 @@ def page(detail: Detail, width: int) -> list[Content]:
         [] if grounding.is_track(detail) else track(detail.track, run, width, merged=merged),
         [ink(f"The agent has been {silent}.", WARN)] if silent else [],
         _verdict(merge, width) if merge else task.verdict(detail.handoff, width),
+        signatures.signed_so_far(merge.signatures if merge else None, width, _FACT),
         [] if merge else plan,
         []
         if task.speaks_for(detail)
         else decisions.pending_in_brief(detail.pending_decision, width),
-        evidence.gate_table(detail.gates, width),
+        weave.in_brief(detail.weave, width),
+        evidence.gate_table([g for g in detail.gates if not (detail.weave and g.item)], width),
         gaps.in_brief((gap for gap in detail.gaps if not (told and gap.is_open)), width),
         cautions(detail, width),
         [] if run.need == "returned" else history.feedback(detail, width, latest=True),

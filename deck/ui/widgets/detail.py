@@ -1,6 +1,7 @@
 """The detail pane: a tab bar, the run's title, and the tab in view."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -12,10 +13,12 @@ from textual.widget import Widget
 
 from deck.core.merging import Gap
 from deck.core.runs import Detail, RunKey
+from deck.core.weaving.matrix import Row
 from deck.ui.views import bars, decisions, history, overview
 from deck.ui.widgets.diff_tab import DiffTab
 from deck.ui.widgets.lines import Bar, Page
 from deck.ui.widgets.tabs import ArtifactsTab, GapsTab, GatesTab, PageTab, Tab
+from deck.ui.widgets.weave_tab import WeaveTab
 
 if TYPE_CHECKING:
     from deck.review.desk import Desk
@@ -30,6 +33,7 @@ class DetailPane(Widget):
         self._bar, self._title, self._note = Bar(id="tab-bar"), Bar(id="title"), Page(id="note")
         self._subtitle = Bar(id="subtitle")
         self._diff, self._gates, self.gaps = DiffTab(desk), GatesTab(), GapsTab(changed)
+        self._weave = WeaveTab(changed)
         self._tabs: dict[str, Tab] = {
             "overview": PageTab(overview.page),
             "diff": self._diff,
@@ -38,11 +42,13 @@ class DetailPane(Widget):
             "decisions": PageTab(decisions.page),
             "timeline": PageTab(history.timeline_page),
             "artifacts": ArtifactsTab(),
+            "weave": self._weave,
         }
         self._last_shown: dict[str, RunKey] = {}
         self._entered = False
         self.current = "overview"
         self.following_gap = False  # if so, Esc leads back to the gaps
+        self.item_read: str | None = None  # the item of a weave whose diff is in view
         self.detail: Detail | None = None  # what is on screen
 
     def compose(self) -> ComposeResult:
@@ -62,29 +68,40 @@ class DetailPane(Widget):
         return self.gaps.rows.selected if self.detail and self.tab is self.gaps else None
 
     @property
+    def item_in_view(self) -> Row | None:
+        return self._weave.item if self.detail and self.tab is self._weave else None
+
+    @property
+    def _names(self) -> list[str]:
+        """Only a weave has a Weave tab."""
+        weaves = self.current == "weave" or (self.detail and self.detail.weave)
+        return [name for name in self._tabs if name != "weave" or weaves]
+
+    @property
     def _wide(self) -> bool:
         return self.screen.has_class("wide")
 
     def show(self, detail: Detail) -> None:
         self.detail = detail
-        self._entitle(detail)
+        if self.current == "weave" and detail.weave is None:
+            self.current = "overview"
         self._arrange()
 
     def say(self, write: Callable[[int], Sequence[Content]], about: Detail | None = None) -> None:
         """Show a page in place of a run's tabs."""
-        self.detail, self.following_gap = None, False
+        self.detail, self.following_gap, self.item_read = None, False, None
         if about:
             self._entitle(about)
         self._note.show(write, rewind=True)
         self._arrange(titled=about is not None)
 
-    def open(self, name: str) -> None:
-        self.current, self.following_gap = name, False
+    def open(self, name: str, *, item: Row | None = None) -> None:
+        self.current, self.following_gap, self.item_read = name, False, item.name if item else None
         self._arrange(titled=not self.has_class("untitled"))
         self._changed()
 
     def turn(self, by: int) -> None:
-        names = list(self._tabs)
+        names = self._names
         self.open(names[(names.index(self.current) + by) % len(names)])
 
     def follow_gap(self, gap: Gap, *, to_log: bool = False) -> None:
@@ -115,7 +132,7 @@ class DetailPane(Widget):
                 bars.tab_labels(self._tab_bar(), self._bar.size.width),
                 self._bar.region.x,
             )
-            for name, label in zip(self._tabs, labels, strict=True):
+            for name, label in zip(self._names, labels, strict=True):
                 edge += label.cell_length
                 if event.screen_x < edge:
                     self.open(name)
@@ -132,8 +149,9 @@ class DetailPane(Widget):
         for tab in self._tabs.values():
             tab.display = self.detail is not None and tab is self.tab
         if self.detail:
-            key = self.detail.summary.key
-            self.tab.show(self.detail, fresh=self._last_shown.get(self.current) != key)
+            key, shown = self.detail.summary.key, _of_item(self.detail, self.item_read)
+            self._entitle(shown)
+            self.tab.show(shown, fresh=self._last_shown.get(self.current) != key)
             self._last_shown[self.current] = key
         if entered and not (self.detail and self.tab.has_focus_within):
             self.screen.set_focus(self.entry)
@@ -141,5 +159,14 @@ class DetailPane(Widget):
 
     def _tab_bar(self) -> bars.TabBar:
         gaps = len(self.detail.gaps) if self.detail else 0
-        badges = {name: str(gaps) if name == "gaps" and gaps else "" for name in self._tabs}
+        badges = {name: str(gaps) if name == "gaps" and gaps else "" for name in self._names}
         return bars.TabBar(badges, self.current, self._entered, self._wide)
+
+
+def _of_item(detail: Detail, name: str | None) -> Detail:
+    """The run, with one item's change in place of its own. The title says so."""
+    row = next((r for r in detail.weave.rows if r.name == name), None) if detail.weave else None
+    if row is None:
+        return detail
+    summary = replace(detail.summary, task=f"Only the item {row.name}")
+    return replace(detail, summary=summary, merge=row.change)
