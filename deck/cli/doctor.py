@@ -1,4 +1,4 @@
-"""`deck doctor [SOURCE] [--json]`"""
+"""`deck doctor [SOURCE] [--key FILE] [--json]`"""
 
 import argparse
 import contextlib
@@ -18,11 +18,12 @@ _MEANINGS = {
 
 
 def run(args: argparse.Namespace) -> int:
+    key = Path(args.key).expanduser() if args.key else None
     if args.source:
         with contextlib.closing(open_source(args.source)) as source:
-            checkup = examine_source(source)
+            checkup = examine_source(source, key)
     else:
-        checkup = examine(require_workspace(Path.cwd()))
+        checkup = examine(require_workspace(Path.cwd()), key)
     found = {
         "forge": checkup.forge,
         "root": checkup.root,

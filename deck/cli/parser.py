@@ -108,9 +108,15 @@ def parse(argv: list[str]) -> argparse.Namespace:
 
     _plan(command("plan", "plan a batch of branches, and find its order and conflicts"))
     _ground(command("ground", "print the plan for debugging a problem from evidence"))
-    command("audit", "check every commit on the protected branches since the anchor", json=True)
+    audit = command(
+        "audit", "check every commit on the protected branches since the anchor", json=True
+    )
+    audit.add_argument(
+        "commit", nargs="?", metavar="COMMIT", help="say who approved this one, offline"
+    )
     doctor = command("doctor", "check the set-up, and say how strong the lock is", json=True)
     doctor.add_argument("source", metavar="SOURCE", nargs="?", help="a workspace, or HOST:PATH")
+    doctor.add_argument("--key", metavar="FILE", help="your key (default: from init)")
 
     verify = command("verify", "run, in a sandbox, the gates that lack trusted evidence")
     verify.add_argument("sources", metavar="SOURCE", nargs="*", help="a workspace, or HOST:PATH")

@@ -8,11 +8,15 @@ from deck.core.board import LockLevel
 from deck.core.diagnostics import Diagnostic
 from deck.core.text import listed
 
-HookState = Literal["ok", "missing", "changed", "not_executable", "interpreter_gone", "unknown"]
+HookState = Literal[
+    "ok", "missing", "changed", "outdated", "not_executable", "interpreter_gone", "unknown"
+]
 
 _HOOK_FAULTS = {
     "missing": "The forge does not run deck's hook, so it accepts any push.",
     "changed": "The hook's files are not as `deck protect` wrote them.",
+    "outdated": "The hook applies the rule of another release of deck. An older one ignores "
+    "`approvals`, `overrides` and the gates' results.",
     "not_executable": "The hook is not executable, so git skips it and accepts any push.",
     "interpreter_gone": "The Python that runs the hook is gone, so the forge refuses every push.",
 }
@@ -75,7 +79,7 @@ def _weaknesses(facts: LockFacts) -> Iterator[Diagnostic]:
         yield weak(
             "agents_hold_key",
             facts.workspace,
-            f"The agents' account holds the listed key of {listed(facts.agents_hold)}.",
+            f"The agents' account holds the key of {listed(facts.agents_hold)}.",
             "Take that key out of the policy. Run `deck verify --watch` as another OS user.",
         )
     if facts.forwards_agent:

@@ -42,15 +42,15 @@ class Checkup:
         return all(each.severity != "error" for each in self.diagnostics)
 
 
-def examine_source(source: Source) -> Checkup:
+def examine_source(source: Source, key: Path | None) -> Checkup:
     """Raises DeckError if it is no workspace."""
     if source.host is None:
-        return examine(require_workspace(Path(source.name)))
+        return examine(require_workspace(Path(source.name)), key)
     source.sweep()
     # A run's own problems are for `deck status`.
     of_link = [each for each in source.problems() if each.path == source.host.name]
     if source.workspace:
-        return examine(source.workspace, project_for(source, source.workspace), of_link)
+        return examine(source.workspace, key, project_for(source, source.workspace), of_link)
     message = "This is not a git workspace that the account owns."
     unusable = Diagnostic("view_only", source.name, message, "Log in as its owner.")
     failed = any(each.severity == "error" for each in source.problems())
@@ -58,14 +58,17 @@ def examine_source(source: Source) -> Checkup:
 
 
 def examine(
-    workspace: Workspace, project: Project | None = None, known: Sequence[Diagnostic] = ()
+    workspace: Workspace,
+    key: Path | None = None,
+    project: Project | None = None,
+    known: Sequence[Diagnostic] = (),
 ) -> Checkup:
     if lacking := tuple(_programs()):
         return Checkup(diagnostics=lacking)
     found = [*known, *forwarded_agent()]
-    key = forge = None
+    forge = None
     try:
-        key = remembered_key(workspace.common_dir)
+        key = key or remembered_key(workspace.common_dir)
     except DeckError as cause:
         found += cause.diagnostics
     project = project or Project(workspace)

@@ -38,11 +38,11 @@ class FarSource(Source):
 
     def __init__(self, where: FarPath) -> None:
         self._replica = Replica(state_dir("replicas", digest(str(where))[:24]))
+        self._rows: dict[str, Summary] = {}
         super().__init__(self._replica.root)
         self.name, self.path, self.where = str(where), where.path, where
         self.ref_moves = 0  # counts the news that its refs, or its origin's, have moved
         self.connections = 0
-        self._rows: dict[str, Summary] = {}
         self._far_problems: tuple[Diagnostic, ...] = ()
         self._resent: set[str] | None = set()  # since the link came up; None once all have been
         self._lapse: Host | None = None
