@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Literal, get_args
 
 from deck.core.diagnostics import Diagnostic
@@ -48,41 +49,73 @@ def silence(run: Summary, now: float) -> str | None:
     return f"silent for {hours} h" if hours < 48 else f"silent for {count(hours // 24, 'day')}"
 
 
-def counts(runs: Iterable[Summary]) -> Counts:
-    """Archived runs are not counted, and no filter changes the count."""
-    live = [run for run in runs if not run.archived]
-    groups = Counter(map(group_of, live))
-    gaps = sum(run.need == "gap" for run in live)
-    rework = sum(run.waiting_on == "agent" and run.need in _REWORK for run in live)
-    running = groups["agent"] + groups["gates"] - rework
-    return Counts(groups["human"], gaps, rework, running, groups["done"])
+class Queue:
+    """Finished runs are many and seldom change, so their order is worked out only when they do."""
 
+    def __init__(self, runs: Iterable[Summary] = ()) -> None:
+        self._open: list[Summary] = []
+        self._finished = _Finished([])
+        self.take(runs)
 
-def arrange(
-    runs: Iterable[Summary], problems: Iterable[Diagnostic] = (), query: str = ""
-) -> tuple[Section, ...]:
-    """Group what matches every word of `query`. `-word` excludes; `archived` shows the archive."""
-    words = query.casefold().split()
-    archive = any(word in _ARCHIVED for word in words)
-    terms = [word for word in words if word not in (*_ARCHIVED, "-")]
-    groups: dict[Group, list[Summary | Diagnostic]] = {group: [] for group in get_args(Group)}
-    for run in sorted((run for run in runs if run.archived == archive), key=_place):
-        if not terms or _matches(terms, _searchable(run)):
+    def take(self, runs: Iterable[Summary]) -> None:
+        runs = tuple(runs)
+        self._open = sorted([run for run in runs if run.waiting_on], key=_place)
+        finished = [run for run in runs if not run.waiting_on]
+        if finished != self._finished.given:
+            self._finished = _Finished(finished)
+
+    @property
+    def repos(self) -> set[str | None]:
+        return self._finished.repos.union(run.repo for run in self._open)
+
+    def counts(self) -> Counts:
+        """Archived runs are not counted, and no filter changes the count."""
+        live = [run for run in self._open if not run.archived]
+        groups = Counter(map(group_of, live))
+        gaps = sum(run.need == "gap" for run in live)
+        rework = sum(run.waiting_on == "agent" and run.need in _REWORK for run in live)
+        running = groups["agent"] + groups["gates"] - rework
+        return Counts(groups["human"], gaps, rework, running, len(self._finished.live))
+
+    def arrange(self, problems: Iterable[Diagnostic] = (), query: str = "") -> tuple[Section, ...]:
+        """Group what matches every word of `query`. `-word` excludes; `archived` is the archive."""
+        words = query.casefold().split()
+        archive = any(word in _ARCHIVED for word in words)
+        terms = [word for word in words if word not in (*_ARCHIVED, "-")]
+        groups: dict[Group, list[Summary | Diagnostic]] = {group: [] for group in get_args(Group)}
+        for run in _matching(self._open, archive, terms):
             groups[group_of(run)].append(run)
-    if not archive:
-        groups["problems"] = [
-            problem
-            for problem in sorted(dict.fromkeys(problems), key=lambda each: (each.path, each.code))
-            if _matches(terms, f"problem {problem}")
-        ]
-    return tuple(Section(group, tuple(entries)) for group, entries in groups.items() if entries)
+        groups["done"] += self._finished.matching(archive, terms)
+        if not archive:
+            ordered = sorted(dict.fromkeys(problems), key=lambda each: (each.path, each.code))
+            groups["problems"] += [each for each in ordered if _matches(terms, f"problem {each}")]
+        return tuple(Section(group, tuple(entries)) for group, entries in groups.items() if entries)
+
+
+class _Finished:
+    def __init__(self, runs: list[Summary]) -> None:
+        self.given = runs
+        self.repos = {run.repo for run in runs}
+        # Two sorts by plain keys take a third of the time of one by tuples.
+        self._ordered = sorted(runs, key=attrgetter("run_id"))
+        self._ordered.sort(key=lambda run: run.updated_at or run.created_at or 0.0, reverse=True)
+        self.live = [run for run in self._ordered if not run.archived]
+        self._last: tuple[bool, list[str], list[Summary]] = (False, [], self.live)
+
+    def matching(self, archive: bool, terms: list[str]) -> list[Summary]:
+        if self._last[:2] != (archive, terms):
+            self._last = archive, terms, _matching(self._ordered, archive, terms)
+        return self._last[2]
 
 
 def _place(run: Summary) -> tuple[int, float, str, str]:
     """Open runs go by when they began, so that a busy agent does not shuffle the rows."""
-    if run.waiting_on is None:
-        return 0, -(run.updated_at or run.created_at or 0), run.run_id, run.source
     return _NEEDS[run.need], -(run.created_at or run.updated_at or 0), run.run_id, run.source
+
+
+def _matching(runs: list[Summary], archive: bool, terms: list[str]) -> list[Summary]:
+    shelf = (run for run in runs if run.archived == archive)
+    return [run for run in shelf if not terms or _matches(terms, _searchable(run))]
 
 
 def _searchable(run: Summary) -> str:

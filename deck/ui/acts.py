@@ -12,16 +12,12 @@ from deck.core.merging import Gap
 from deck.core.runs import Detail, RunKey, Summary
 from deck.core.text import clean
 from deck.ui.background import in_background
-from deck.ui.dialogs.alarm import AlarmDialog
-from deck.ui.dialogs.closing import AbortDialog, ArchiveDialog
-from deck.ui.dialogs.merge import MergeDialog
-from deck.ui.dialogs.sign_answer import SignAnswerDialog
-from deck.ui.dialogs.unsandboxed import UnsandboxedDialog
 from deck.ui.layout import Layout
 
 if TYPE_CHECKING:
     from deck.review.desk import Desk
     from deck.ui.dialogs.answer import AnswerDialog
+    from deck.ui.dialogs.sign_answer import SignAnswerDialog
 
 
 class Acts:
@@ -37,13 +33,19 @@ class Acts:
     def refuse(self, reason: str) -> None:
         self._screen.notice.say(reason[:600])
 
-    def merge(self, detail: Detail, earlier_head: str | None) -> None:
+    def merge(self, detail: Detail, earlier_head: str | None, *, overriding: bool = False) -> None:
+        from deck.ui.dialogs.merge import MergeDialog
+
         if detail.merge:
             self._screen.app.clear_notifications()  # They would cover what is to be signed.
-            dialog = MergeDialog(self._desk(), detail.summary, detail.merge, earlier_head)
+            dialog = MergeDialog(
+                self._desk(), detail.summary, detail.merge, earlier_head, overriding
+            )
             self._screen.app.push_screen(dialog)
 
     def acknowledge_alarm(self, alarm: Alarm) -> None:
+        from deck.ui.dialogs.alarm import AlarmDialog
+
         self._screen.app.clear_notifications()
         self._screen.app.push_screen(AlarmDialog(self._desk(), alarm))
 
@@ -64,6 +66,8 @@ class Acts:
             await self._ask(detail, dialog)
 
     def pause_or_resume(self, detail: Detail) -> None:
+        from deck.ui.dialogs.sign_answer import SignAnswerDialog
+
         asked = detail.pending_decision
         if detail.summary.need == "paused" and asked:
             self._screen.app.clear_notifications()
@@ -73,12 +77,16 @@ class Acts:
             self._call(pause, "Paused. p resumes it, with your signature.")
 
     def abort(self, run: Summary) -> None:
+        from deck.ui.dialogs.closing import AbortDialog
+
         def abort(reason: str) -> None:
             self._call(partial(self._desk().abort, run.key, reason), "Aborted.")
 
         self._screen.app.push_screen(AbortDialog(run, abort))
 
     def archive(self, run: Summary) -> None:
+        from deck.ui.dialogs.closing import ArchiveDialog
+
         archive = partial(self._call, partial(self._desk().archive, run.key), "Archived.")
         self._screen.app.push_screen(ArchiveDialog(run, archive))
 
@@ -99,6 +107,8 @@ class Acts:
         self._call(partial(self._desk().acknowledge_gap, key, gap), "Gap acknowledged.")
 
     def verify(self, detail: Detail) -> None:
+        from deck.ui.dialogs.unsandboxed import UnsandboxedDialog
+
         desk, key = self._desk(), detail.summary.key
 
         def start(unsandboxed: bool) -> None:

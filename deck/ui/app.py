@@ -15,7 +15,8 @@ from textual.widgets import Input
 from deck.core.diagnostics import DeckError
 from deck.core.text import clean
 from deck.paths import STYLES
-from deck.ui.dialogs.signing import SigningDialog
+from deck.store import pace
+from deck.ui.feed import Batches
 from deck.ui.keys import KEYS, TAB_KEYS
 from deck.ui.screen import DeckScreen
 from deck.ui.themes import DARK, LIGHT, PLAIN, remember, remembered
@@ -31,9 +32,11 @@ class DeckApp(App[DeckError]):
     CSS_PATH: ClassVar = [STYLES / name for name in ("app.tcss", "dialogs.tcss", "viewer.tcss")]
     BINDINGS: ClassVar = [Binding("ctrl+c", "quit", show=False)]
 
-    def __init__(self, open_desk: Callable[[], "Desk"], *, plain: bool = False) -> None:
+    def __init__(
+        self, open_desk: Callable[[], "Desk"], *, plain: bool = False, glance: Batches | None = None
+    ) -> None:
         super().__init__(ansi_color=plain or None)
-        self._open_desk = open_desk
+        self._open_desk, self._glance = open_desk, glance
         self._running_loop: asyncio.AbstractEventLoop | None = None
         self._left_early: int | None = None
         self.crash: str | None = None
@@ -43,7 +46,7 @@ class DeckApp(App[DeckError]):
         self.theme = (PLAIN if plain else remembered()).name
 
     def get_default_screen(self) -> DeckScreen:
-        return DeckScreen(self._open_desk)
+        return DeckScreen(self._open_desk, self._glance)
 
     def on_mount(self) -> None:
         self._running_loop = asyncio.get_running_loop()
@@ -53,6 +56,8 @@ class DeckApp(App[DeckError]):
     async def on_event(self, event: Event) -> None:
         """Here, and not in a handler, since the screen's bindings take their keys first."""
         is_input = isinstance(event, Key | MouseDown) and not event.is_forwarded
+        if is_input:
+            pace.hush()
         if is_input and isinstance(self.screen, DeckScreen):
             self.screen.notice.hide()
         await super().on_event(event)
@@ -71,7 +76,9 @@ class DeckApp(App[DeckError]):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action == "command_palette":
             return not isinstance(self.screen, ModalScreen)
-        if action == "quit":
+        if action == "quit" and isinstance(self.screen, ModalScreen):
+            from deck.ui.dialogs.signing import SigningDialog
+
             return not (isinstance(self.screen, SigningDialog) and self.screen.busy)
         return True
 

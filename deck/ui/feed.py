@@ -1,31 +1,48 @@
 """Opens the desk off the event loop, and folds a burst of its snapshots into the newest."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from deck.core.board import Snapshot
-from deck.core.runs import RunKey
+from deck.core.runs import RunKey, Summary
 
 if TYPE_CHECKING:
     from deck.review.desk import Desk
 
+Batches = Iterator[list[Summary]]
+
 _STOP_SECONDS = 0.5
+_GLANCE_SECONDS = 0.2  # A hung mount must not keep the first frame away.
 
 
 class Feed:
-    """`arrived` is called from another thread, and not again before `take` has been."""
+    """`arrived` is called from another thread, and not again before `take` has been.
 
-    def __init__(self, open_desk: Callable[[], "Desk"], arrived: Callable[[], None]) -> None:
+    `glance` gives rows that stand in until the desk has its own.
+    """
+
+    def __init__(
+        self, open_desk: Callable[[], "Desk"], arrived: Callable[[], None], glance: Batches | None
+    ) -> None:
         self._open_desk, self._arrived = open_desk, arrived
         self._desk: Desk | None = None
         self._lock = threading.Lock()
         self._newest = Snapshot(loading=True)
         self._changed: set[RunKey] = set()
-        self._announced = self._stopped = False
+        self._announced, self._stopped = True, False  # The screen takes the first one unasked.
+        self._opened = threading.Event()
+        self._glance = glance or iter(())
+        self._glanced: dict[tuple[str, str], Summary] = {}
+        self._first = threading.Thread(target=self._glance_on, daemon=True)
+        self._first.start()
+        self._first.join(_GLANCE_SECONDS)
 
     def desk(self) -> "Desk":
-        assert self._desk, "nothing can be selected before the desk has published"
+        """Waits until it is open, which it is whenever a run's detail is on screen."""
+        self._opened.wait()
+        assert self._desk
         return self._desk
 
     @property
@@ -38,7 +55,11 @@ class Feed:
 
     def start(self) -> None:
         """Blocks. The heavy imports happen here, after the first frame."""
+        self._first.join()
+        while self._glance_on():
+            pass
         self._desk = self._open_desk()
+        self._opened.set()
         self._desk.start(self._publish)
         if self._stopped:
             self._desk.stop()
@@ -56,7 +77,19 @@ class Feed:
             changed, self._changed, self._announced = frozenset(self._changed), set(), False
             return self._newest, changed
 
+    def _glance_on(self) -> bool:
+        if batch := next(self._glance, None):
+            self._glanced.update({(run.source, run.run_id): run for run in batch})
+            self._publish(Snapshot(loading=True), frozenset())
+        return batch is not None
+
     def _publish(self, snapshot: Snapshot, changed: frozenset[RunKey]) -> None:
+        if not snapshot.loading:
+            self._glanced = {}
+        for run in snapshot.runs if self._glanced else ():
+            self._glanced.pop((run.source, run.run_id), None)
+        if self._glanced:
+            snapshot = replace(snapshot, runs=(*snapshot.runs, *self._glanced.values()))
         with self._lock:
             self._newest = snapshot
             self._changed |= changed

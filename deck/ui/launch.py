@@ -1,5 +1,6 @@
 """Starts the deck in this terminal. Nothing heavy is imported before the terminal is accepted."""
 
+import gc
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,19 +12,30 @@ from deck.ui import terminal
 if TYPE_CHECKING:
     from deck.review.desk import Desk
 
+_COLLECT_AFTER = (20_000, 10, 50)
+_SWITCH_SECONDS = 0.001  # the longest that a thread in the background keeps the screen waiting
+
 
 def run_deck(sources: Sequence[str], *, key: Path | None, read_only: bool) -> int:
     """Run until the reviewer quits, and give the exit code. Unusable input raises DeckError."""
     terminal.prepare()
 
+    # Nothing that is imported is garbage, and a full collection would stall a key.
+    gc.set_threshold(*_COLLECT_AFTER)
+    sys.setswitchinterval(_SWITCH_SECONDS)
+
+    from deck.store.glance import Glance
     from deck.ui.app import DeckApp
+
+    terminal.read_keys_leniently()
 
     def open_desk() -> "Desk":
         from deck.review.desk import Desk
 
         return Desk(sources, key=key, read_only=read_only)
 
-    app = DeckApp(open_desk, plain=terminal.has_few_colours())
+    glance = Glance(sources)
+    app = DeckApp(open_desk, plain=terminal.has_few_colours(), glance=glance.batches())
     with terminal.leaving_on_signals(app.leave):
         app.run()
     if isinstance(app.return_value, DeckError):

@@ -45,7 +45,7 @@ class Reading:
         again = self._under_way[key] = key in self._under_way
         if not again:
             arrived = partial(self._arrived, key)
-            in_background(self._pane, partial(self._desk().detail, key), arrived, arrived)
+            in_background(self._pane, lambda: self._desk().detail(key), arrived, arrived)
 
     def _arrived(self, key: RunKey, result: Detail | DeckError) -> None:
         again = self._under_way.pop(key)

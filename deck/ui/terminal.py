@@ -1,15 +1,19 @@
 """What the deck needs of its terminal, and how it leaves when that is taken away."""
 
+import codecs
 import contextlib
 import io
+import locale
 import os
 import select
 import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
+from functools import partial
 
 from deck.core.diagnostics import error
+from deck.ui.glyphs import in_ascii
 
 _GRACE_SECONDS = 3
 
@@ -21,10 +25,36 @@ def prepare() -> None:
         advice = "Use `deck status` in a pipe, a script or a dumb terminal."
         raise error("no_terminal", "", "The deck needs an interactive terminal.", advice)
     if isinstance(sys.__stderr__, io.TextIOWrapper):
-        sys.__stderr__.reconfigure(encoding="utf-8", errors="replace")
+        codecs.register_error("deck-ascii", in_ascii)
+        utf8 = _encoding() == "utf-8"
+        encoding, errors = ("utf-8", "replace") if utf8 else ("ascii", "deck-ascii")
+        sys.__stderr__.reconfigure(encoding=encoding, errors=errors)
     os.environ.setdefault("ESCDELAY", "50")
     if os.environ.get("NO_COLOR") == "":  # The convention ignores an empty value; Textual does not.
         del os.environ["NO_COLOR"]
+
+
+def read_keys_leniently() -> None:
+    """Textual takes all input for UTF-8, and crashes on a byte that is not."""
+    from textual.drivers import linux_driver
+
+    encoding = "utf-8" if _encoding() == "ascii" else _encoding()
+    decoder = partial(codecs.getincrementaldecoder(encoding), errors="ignore")
+    linux_driver.getincrementaldecoder = lambda _: decoder  # type: ignore[attr-defined,assignment]
+
+
+def _encoding() -> str:
+    """By the locale's name, since a host often lacks the locale that SSH has passed on."""
+    names = [os.environ.get(name, "") for name in ("LC_ALL", "LC_CTYPE", "LANG")]
+    if sys.flags.utf8_mode and names[1] in ("C.UTF-8", "C.utf8", "UTF-8"):
+        del names[1]  # Python sets this itself where it finds no locale.
+    name = next(filter(None, names), "C.UTF-8").partition("@")[0]
+    if name in ("C", "POSIX"):
+        return "ascii"
+    try:
+        return codecs.lookup(name.partition(".")[2] or locale.getencoding()).name
+    except LookupError:
+        return "ascii"
 
 
 def has_few_colours() -> bool:

@@ -1,6 +1,7 @@
 """The only place that names colours. Green is kept for what deck has verified."""
 
 import contextlib
+import os
 from dataclasses import replace
 
 from textual.theme import BUILTIN_THEMES, Theme
@@ -83,10 +84,11 @@ PLAIN = replace(
 
 
 def remembered() -> Theme:
+    """The last one chosen, or else the one that suits the background that the terminal names."""
     with contextlib.suppress(OSError):
-        if (state_dir() / "theme").read_bytes().strip() == LIGHT.name.encode():
-            return LIGHT
-    return DARK
+        chosen = (state_dir() / "theme").read_bytes().strip()
+        return LIGHT if chosen == LIGHT.name.encode() else DARK
+    return LIGHT if os.environ.get("COLORFGBG", "").rpartition(";")[2] in ("7", "15") else DARK
 
 
 def remember(name: str) -> None:

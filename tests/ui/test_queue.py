@@ -1,7 +1,7 @@
 """Grouping, order and filter of the queue."""
 
 from deck.core.diagnostics import Diagnostic
-from deck.core.queue import Counts, arrange, counts
+from deck.core.queue import Counts, Queue
 from deck.core.runs import Summary
 
 RUNS = [
@@ -17,7 +17,7 @@ TORN = Diagnostic("invalid_json", "runs/x/run.json", "It ends too soon.")
 
 
 def shown(query=""):
-    sections = arrange(RUNS, [TORN, TORN], query)
+    sections = Queue(RUNS).arrange([TORN, TORN], query)
     return [getattr(row, "run_id", "problem") for each in sections for row in each.entries]
 
 
@@ -34,4 +34,4 @@ def test_every_word_must_match_and_a_minus_excludes():
 def test_archived_runs_appear_only_when_asked_for():
     assert shown("shelved") == []
     assert shown("archived") == ["shelved"]
-    assert counts(RUNS) == Counts(need_you=3, gaps=1, rework=0, running=2, done=1)
+    assert Queue(RUNS).counts() == Counts(need_you=3, gaps=1, rework=0, running=2, done=1)

@@ -1,7 +1,7 @@
 """The rows of the queue, and what stands in for them when there are none."""
 
 import time
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
 
@@ -62,9 +62,9 @@ def identify(row: Row) -> Hashable | None:
     return row if isinstance(row, Diagnostic) else None
 
 
-def repo_width(runs: Sequence[Summary]) -> int:
+def repo_width(repos: Iterable[str | None]) -> int:
     """No column is spent on a name that every row shares."""
-    names = {run.repo or "" for run in runs}
+    names = {repo or "" for repo in repos}
     return min(max(len(_repo(name)) for name in names), 14) + 2 if len(names) > 1 else 0
 
 

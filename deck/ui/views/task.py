@@ -1,11 +1,17 @@
 """A task: what was handed off, and what its receipt says."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from textual.content import Content
 
 from deck.core.runs import Detail
-from deck.core.tasks.handoff import Handoff
 from deck.core.text import listed
 from deck.ui.views.ink import BAD, GOOD, MUTED, heading, ink, label, line, paragraphs, prose, short
+
+if TYPE_CHECKING:
+    from deck.core.tasks.handoff import Handoff
 
 _FACT = 12
 _MOST_LINES = 6  # of one fact

@@ -1,6 +1,8 @@
 """A list whose selection follows an identity, never a row number."""
 
 from collections.abc import Callable, Hashable, Sequence
+from functools import partial
+from itertools import chain, zip_longest
 from typing import ClassVar, Generic, TypeVar
 
 from textual.content import Content
@@ -12,6 +14,7 @@ from deck.ui.views.ink import ACCENT, BLANK, MUTED, cell, ink, line
 from deck.ui.widgets.lines import Sheet
 
 T = TypeVar("T")
+_KEPT_CELLS = 400
 
 
 class Rows(Sheet, Generic[T], can_focus=True):
@@ -37,6 +40,7 @@ class Rows(Sheet, Generic[T], can_focus=True):
         self._identify, self._moved = identify, moved
         self._draw: Callable[[T, int], Content] = lambda row, width: BLANK
         self._rows: Sequence[T] = ()
+        self._cells: dict[tuple[int, int], tuple[T, Content]] = {}  # by a row's id, and the width
         self._identity: Hashable | None = None
         self._index = 0  # where the selection is, or last was
         self._present = False
@@ -52,17 +56,21 @@ class Rows(Sheet, Generic[T], can_focus=True):
 
     def show(self, rows: Sequence[T], draw: Callable[[T, int], Content]) -> None:
         was_in_view = 0 <= self._index - self.scroll_offset.y < self.size.height
+        if not _same_drawing(draw, self._draw):
+            self._cells.clear()
         self._rows, self._draw = rows, draw
         self._present = False
         if self._identity is None:
             self._settle(0, 1)
         else:
             self._find(self._identity)
-        self.update()
+        self.redraw(len(rows))
         if was_in_view:
             self._reveal()
 
     def update(self) -> None:
+        """Draw the rows anew, though they are the same."""
+        self._cells.clear()
         self.redraw(len(self._rows))
 
     def select(self, identity: Hashable) -> None:
@@ -85,7 +93,12 @@ class Rows(Sheet, Generic[T], can_focus=True):
             return BLANK
         selected = self._present and index == self._index
         edge = ink("▌", ACCENT if self.has_focus else MUTED) if selected else ink(" ")
-        return line(edge, cell(self._draw(self._rows[index], self.room), self.room))
+        row, room = self._rows[index], self.room
+        if (kept := self._cells.get((id(row), room))) is None:
+            if len(self._cells) > _KEPT_CELLS:
+                self._cells.clear()
+            kept = self._cells[id(row), room] = row, cell(self._draw(row, room), room)
+        return line(edge, kept[1])
 
     def style_at(self, index: int) -> Style:
         if self._present and index == self._index:
@@ -107,8 +120,11 @@ class Rows(Sheet, Generic[T], can_focus=True):
                 self.post_message(self.Opened())
 
     def _find(self, identity: Hashable) -> None:
-        for index, row in enumerate(self._rows):
-            if self._identify(row) == identity:
+        """Outwards from where the selection was, since a row seldom moves far."""
+        start = min(self._index, len(self._rows))
+        pairs = zip_longest(range(start, len(self._rows)), range(start - 1, -1, -1))
+        for index in chain.from_iterable(pairs):
+            if index is not None and self._identify(self._rows[index]) == identity:
                 self._identity, self._index, self._present = identity, index, True
                 return
 
@@ -122,7 +138,7 @@ class Rows(Sheet, Generic[T], can_focus=True):
                     return
 
     def _after_move(self) -> None:
-        self.update()
+        self.redraw(len(self._rows))
         self._reveal()
         self._moved()
 
@@ -132,3 +148,11 @@ class Rows(Sheet, Generic[T], can_focus=True):
         wanted = max(min(top, self._index - 1), self._index - height + 1, 0)
         if self._present and height and wanted != top:
             self.scroll_to(y=wanted, animate=False, immediate=True, force=True)
+
+
+def _same_drawing(one: object, other: object) -> bool:
+    """Only where every setting is a value that cannot have changed since."""
+    if not (isinstance(one, partial) and isinstance(other, partial)):
+        return False
+    fixed = all(isinstance(each, Hashable) for each in (*one.args, *one.keywords.values()))
+    return fixed and (one.func, one.args, one.keywords) == (other.func, other.args, other.keywords)
