@@ -1,6 +1,7 @@
 """What can be checked of the lock only by asking other hosts. Answers are kept for a while."""
 
 import os
+import re
 import tempfile
 import time
 from dataclasses import dataclass, replace
@@ -50,15 +51,13 @@ def _probed(project: Project, forge: ForgeState, tip: str) -> Probed:
 
 
 def _of_agents(facts: LockFacts, project: FarProject, forge: ForgeState) -> LockFacts:
-    source, address = project.source, forge.address
+    source = project.source
     facts = replace(facts, workspace=source.name, agents_apart=None)
     if isinstance(forge.remote, OnHost):
         facts = replace(facts, agents_reach_forge=True)
-    path = urlsplit(address).path if "://" in address else address.rpartition(":")[2]
     try:
         with tempfile.NamedTemporaryFile(dir=state_dir(), prefix="canary-") as canary:
-            # A path from the forge account's home means nothing under another login.
-            reach = source.ask(Reach, "reach", canary=canary.name, forge=os.path.join("/", path))
+            reach = source.ask(Reach, "reach", canary=canary.name, forge=_path_in(forge.address))
         forwards = _forwards_agent(source.where.host)
     except (DeckError, OSError):
         return facts
@@ -71,6 +70,17 @@ def _of_agents(facts: LockFacts, project: FarProject, forge: ForgeState) -> Lock
         agents_hold=tuple(name for name, keys in listed if set(keys) & set(reach.keys)),
         forwards_agent=forwards,
     )
+
+
+def _path_in(address: str) -> str:
+    """Where the forge would be, if it were on the agents' host."""
+    if "://" in address:
+        user, path = urlsplit(address).username, re.sub("^/~", "~", urlsplit(address).path)
+    else:
+        login, _, path = re.sub(r"\[.*?\]", "", address, count=1).partition(":")
+        user = login.rpartition("@")[0]
+    path = path.removeprefix("~/")
+    return path if path.startswith(("/", "~")) else f"~{user or ''}/{path}"
 
 
 def _forwards_agent(host: str) -> bool:

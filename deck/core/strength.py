@@ -65,7 +65,7 @@ def _weaknesses(facts: LockFacts) -> Iterator[Diagnostic]:
             yield weak(
                 "forge_by_path",
                 facts.forge,
-                "Agents can write the forge's files, as a push by path does, and turn its hook off.",
+                "Agents can write the forge's files, as a push by path does, and so its hook.",
                 "Give the forge to another OS user or host, and let agents push over SSH.",
             )
     if facts.agents_apart is False:

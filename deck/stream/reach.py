@@ -14,9 +14,11 @@ _DECIDING = ("", "config", "hooks", "hooks/pre-receive", "deck-lock", "refs/head
 
 def measure(canary: str, forge: str) -> Reach:
     """`canary` is a private file of the reviewer's, and `forge` a path on the forge's host."""
+    forge = os.path.expanduser(forge)
+    places = [os.path.join(top, name) for top in (forge, f"{forge}.git") for name in _DECIDING]
     return Reach(
         reads_canary=os.access(canary, os.R_OK),
-        writes_forge=any(os.access(os.path.join(forge, name), os.W_OK) for name in _DECIDING),
+        writes_forge=any(os.access(place, os.W_OK) for place in places),
         keys=(*filter(None, [own_key()]), *_ssh_keys()),
     )
 
