@@ -31,14 +31,15 @@ def policy_at(mirror: Mirror, treeish: str, called: str) -> Policy:
 
 
 def lock_record(mirror: Mirror, remote: Remote, listing: Listing) -> dict[str, str]:
-    """What `deck protect` published: the forge's `id` and `root`. Empty if it never ran."""
+    """What `deck protect` published: `id`, `root` and the rule's `edition`. Else empty."""
     if (blob := listing.refs.get(LOCK_REF)) is None:
         return {}
     try:
         mirror.fetch(remote, [blob])
         record = json.loads(mirror.git("cat-file", "blob", blob).out)
         valid = re.fullmatch(r"[0-9a-f]{8,64}", record["id"])
-        return {"id": record["id"], "root": str(record["root"])} if valid else {}
+        said = {"root": str(record["root"]), "edition": str(record.get("edition", 1))}
+        return {"id": record["id"], **said} if valid else {}
     except (DeckError, ValueError, TypeError, KeyError, RecursionError):
         return {}
 

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
+from deck.assess.anchors import lock_record
 from deck.assess.distance import from_afar
 from deck.assess.project import ForgeState, Project
 from deck.core.board import LockLevel
@@ -11,6 +12,7 @@ from deck.core.strength import HookState, LockFacts, strength
 from deck.git.command import Git, network_env
 from deck.git.keys import has_passphrase, public_half
 from deck.git.protection import hook_state, read_protection
+from deck.lock.rule import RULE_EDITION
 from deck.lock.rules import public_key
 from deck.store.workspace import Workspace
 
@@ -39,6 +41,8 @@ def lock_strength(
         key=str(key) if key else None,
     )
     facts = from_afar(facts, project, forge)
+    if facts.hook in ("ok", "unknown") and _is_outdated(project, forge):
+        facts = replace(facts, hook="outdated")
     return strength(_with_key(facts, key, workspace) if key else facts)
 
 
@@ -54,6 +58,12 @@ def _hook(forge: ForgeState) -> HookState:
     except (DeckError, OSError):
         return "unknown"
     return "changed" if protection and protection.id != forge.lock_id else state
+
+
+def _is_outdated(project: Project, forge: ForgeState) -> bool:
+    """The hook is a copy, which no upgrade of deck reaches."""
+    record = {} if forge.problem else lock_record(project.mirror, forge.remote, forge.listing)
+    return bool(record) and record["edition"] != str(RULE_EDITION)
 
 
 def _with_key(facts: LockFacts, key: Path, workspace: Workspace) -> LockFacts:

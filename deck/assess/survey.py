@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
 
 from deck.assess.assessment import assess, landing, run_trailer
 from deck.assess.backing import backed
@@ -12,6 +13,7 @@ from deck.assess.notes import Notes, Seen
 from deck.assess.outlook import Outlook, held_by, reported
 from deck.assess.project import ForgeState, Project
 from deck.assess.recall import NO_FORGE, Grounds
+from deck.assess.team import with_team
 from deck.assess.weaves.matrix import weave_of
 from deck.assess.weaves.umbrella import with_items
 from deck.core.describe import UNCONFIRMED
@@ -52,6 +54,7 @@ class Survey:
         self.source = source
         self.reading: Reading | None = None
         self.problem: Diagnostic | None = None  # why requests cannot be judged
+        self.key: Path | None = None  # the caller's, where it is not the remembered one
         self._project: Project | None = None
 
     @property
@@ -227,6 +230,8 @@ class Survey:
                 assessment = with_items(assessment, project, forge, run_dir, weaving, weave, seen)
         if assessment and forge and isinstance(project, FarProject):
             assessment = project.hold(assessment, forge)
+        if assessment and forge:
+            assessment = with_team(assessment, project, forge, seen.run, self.key)
         outlook = Outlook(seen, followed, assessment, merged_as, weave)
         if seen.gaps is not None:
             Notes(run_dir).record_gaps(outlook.gaps_that_count(), seen.gaps)

@@ -3,16 +3,25 @@
 from argparse import Namespace
 from pathlib import Path
 
+from deck.assess.past import facts_of
 from deck.assess.project import Project
+from deck.assess.provenance import Provenance, trace
 from deck.assess.verdicts import Entry
 from deck.cli.output import emit, say, table
 from deck.core.diagnostics import DeckError
+from deck.core.team.shapes import override_json
 from deck.core.text import count
+from deck.core.times import to_iso
 from deck.store.workspace import require_workspace
 
 
 def run(args: Namespace) -> int:
-    forge = Project(require_workspace(Path.cwd())).read_forge(fresh=True)
+    project = Project(require_workspace(Path.cwd()))
+    if args.commit is not None:
+        found = trace(project, args.commit)
+        (_emit_one if args.json else _say_one)(found)
+        return 1 if found.reason else 0
+    forge = project.read_forge(fresh=True)
     if forge.problem:
         raise DeckError(forge.problem)
     audit = forge.audit
@@ -37,6 +46,27 @@ def run(args: Namespace) -> int:
     return 1 if audit.alarms else 0
 
 
+def _emit_one(found: Provenance) -> None:
+    entry = found.entry or Entry(found.commit, "", approved=False, reason=found.reason)
+    where = {"landedAs": found.entry and entry.commit, "branch": entry.branch or None}
+    emit({**_json(entry), "commit": found.commit, **where, "knownFrom": found.known_from})
+
+
+def _say_one(found: Provenance) -> None:
+    rows = [("commit", found.commit)]
+    if entry := found.entry:
+        brought = "" if entry.commit == found.commit else f", brought in by {entry.commit[:12]}"
+        rows += [("branch", entry.branch + brought), *facts_of(entry)]
+        rows += [("when", to_iso(entry.at)), ("run", entry.run or "")] if entry.at else []
+    else:
+        rows.append(("verdict", f"NOT APPROVED: {found.reason}"))
+    table(rows)
+    if found.known_from == "workspace":
+        say("This rests on the workspace's own refs. `deck audit` reads the forge itself.")
+    elif found.entry is None:
+        say("`deck audit` reads what is new on the forge.")
+
+
 def _json(entry: Entry) -> dict[str, object]:
     return {
         "commit": entry.commit,
@@ -46,11 +76,16 @@ def _json(entry: Entry) -> dict[str, object]:
         "runId": entry.run,
         "reason": entry.reason,
         "acknowledgedBy": entry.acknowledged_by,
+        "at": to_iso(entry.at) if entry.at else None,
+        "cosigners": list(entry.cosigners),
+        "gates": [{"name": name, "status": status} for name, status in entry.gates],
+        "evidence": entry.evidence,
+        "gaps": list(entry.gaps),
+        "override": override_json(entry.override),
     }
 
 
 def _verdict(entry: Entry) -> str:
-    if entry.approved:
-        return f"approved by {entry.reviewer}"
-    seen = f"; acknowledged by {entry.acknowledged_by}" if entry.acknowledged_by else ""
-    return f"NOT APPROVED: {entry.reason}{seen}"
+    facts = dict(facts_of(entry))
+    override = f"; OVERRIDE of {facts['override']}" if entry.override else ""
+    return f"approved {facts['approved']}{override}" if entry.approved else facts["verdict"]

@@ -12,6 +12,7 @@ from deck.core.grounding.planner import NO_SKIPPING
 from deck.core.grounding.report import BASIS_WORDS, cited
 from deck.core.runs import Detail
 from deck.core.shapes import detail_json
+from deck.core.team.shapes import signature_facts
 from deck.core.text import count, listed
 from deck.core.times import duration
 from deck.store.source import Source, open_source
@@ -40,6 +41,7 @@ def print_detail(detail: Detail) -> None:
         what = merge.candidate
         head, base = (what.head or "?")[:7], (what.base or "?")[:7]
         facts.append(("merge", f"{what.branch} {head} into {what.target} {base}"))
+        facts += signature_facts(merge.signatures)
     table(facts)
     _section("Gates", [_gate(gate) for gate in detail.gates])
     _section("Logs", [(g.name, _log(g)) for g in detail.gates if g.failed and _log(g)])

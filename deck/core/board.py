@@ -52,12 +52,14 @@ class Offer:
     assessment: Assessment
     methods: tuple[Method, ...]
     reviewer: str
+    overriding: bool = False
+    reason: str = ""  # for the override, as typed
 
 
 @dataclass(frozen=True)
 class Outcome:
     """`merged` is read back from the forge. `unknown` means that the forge could not be read."""
 
-    kind: Literal["merged", "refused", "unknown"]
+    kind: Literal["merged", "cosigned", "refused", "unknown"]
     message: str
     commit: str | None = None

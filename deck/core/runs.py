@@ -22,6 +22,7 @@ Need = Literal[
     "question",
     "verify",  # evidence is stale, missing, interrupted or only reported
     "blocked",  # something else that a human must mend
+    "waiting",  # for another reviewer's signature
     "decision",
     "paused",
     "failed",

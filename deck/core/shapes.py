@@ -6,6 +6,7 @@ from deck.core.gates import GateResult
 from deck.core.grounding.report import grounding_json
 from deck.core.merging import Assessment, Gap
 from deck.core.runs import Decision, Detail, Feedback, Option, PendingDecision, Summary
+from deck.core.team.shapes import override_json, signatures_json
 from deck.core.times import to_iso
 from deck.core.weaving.shapes import weave_json
 
@@ -125,6 +126,8 @@ def merge_json(merge: Assessment) -> Json:
         "merged": merge.merged_as is not None,
         "commit": merge.merged_as,
         "reviewer": merge.merged_by,
+        "signatures": signatures_json(merge.signatures),
+        "override": override_json(merge.signatures.override if merge.signatures else None),
         "comparisons": [
             {"gate": each.name, "trial": each.item, "status": each.status} for each in merge.trials
         ],

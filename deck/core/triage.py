@@ -6,6 +6,7 @@ from typing import NamedTuple
 from deck.core.gates import UNDER_WAY
 from deck.core.merging import Assessment
 from deck.core.runs import Need, Step, Summary, WaitingOn
+from deck.core.team.blocking import MISSING
 from deck.core.text import count, listed
 
 _AGENT_MUST_MEND = {
@@ -38,7 +39,7 @@ def merged(commit: str) -> Place:
 def place_of(assessment: Assessment) -> Place:
     if assessment.merged_as:
         return merged(assessment.merged_as)
-    codes = [blocker.code for blocker in assessment.blockers]
+    codes = [blocker.code for blocker in assessment.blockers if blocker.code != MISSING]
     gates = assessment.gates
     passed = sum(gate.status == "pass" for gate in gates)
     if "run_closed" in codes:
@@ -74,6 +75,12 @@ def place_of(assessment: Assessment) -> Place:
         return Place("gates", "human", "verify", "not compared with the base")
     if codes:
         return Place("review", "human", "gap", f"{count(len(codes), 'gap')} to read")
+    if (signatures := assessment.signatures) and signatures.turn != "land":
+        most = max(signatures.tallies, key=lambda each: each.missing)
+        signed = f"{len(most.signed)}/{most.rule.count} signed"
+        if signatures.turn == "cosign":
+            return Place("review", "human", "merge", f"co-sign, {signed}")
+        return Place("review", "human", "waiting", signed)
     return Place(
         "review", "human", "merge", f"gates ✓ {passed}/{len(gates)}" if gates else "no gates"
     )

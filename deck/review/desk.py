@@ -10,6 +10,7 @@ from deck.assess.far_project import stale_advice
 from deck.assess.jobs import job_for
 from deck.assess.notes import Notes
 from deck.assess.outlook import Outlook
+from deck.assess.past import past_of
 from deck.assess.survey import Judged, Survey
 from deck.core.board import Alarm, Offer, Outcome, Snapshot
 from deck.core.changes import FileChange
@@ -19,6 +20,7 @@ from deck.core.hosts import Host
 from deck.core.journal import Event
 from deck.core.merging import Assessment, Candidate, Gap, Method
 from deck.core.runs import Detail, Feedback, RunKey
+from deck.core.team.past import BranchPast
 from deck.core.trust import Trust
 from deck.git.diff import Diff, open_diff
 from deck.git.keys import public_half
@@ -47,6 +49,8 @@ class Desk:
             source.name: Station(source, self._changed, self._key_for, read_only=read_only)
             for source in opened
         }
+        for station in self._stations.values():
+            station.survey.key = key
         self.sources = tuple(self._stations)
         self._watcher = Watcher(
             [station.survey.source for station in self._stations.values()],
@@ -88,6 +92,10 @@ class Desk:
 
     def trust(self, progress: Callable[[int, int], None], cancel: threading.Event) -> Trust:
         return trust.gather([each.survey for each in self._stations.values()], progress, cancel)
+
+    def history(self) -> list[BranchPast]:
+        readings = {name: each.survey.reading for name, each in self._stations.items()}
+        return [one for name, each in readings.items() if each for one in past_of(name, each)]
 
     def has_sandbox(self) -> bool:
         return find_sandbox() is not None
@@ -198,12 +206,12 @@ class Desk:
         self._notes(key).acknowledge(gap.id)
         self._touch(key)
 
-    def offer(self, key: RunKey, seen: Candidate) -> Offer:
+    def offer(self, key: RunKey, seen: Candidate, *, overriding: bool = False) -> Offer:
         """Freeze `seen` for the merge dialog."""
         self._check_writable()
         survey = self._survey(key)
         try:
-            return landing.make_offer(survey, key, seen, self._signing_key(survey))
+            return landing.make_offer(survey, key, seen, self._signing_key(survey), overriding)
         finally:
             self._touch(key)
 

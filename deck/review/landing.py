@@ -11,10 +11,12 @@ from deck.core.board import Offer, Outcome
 from deck.core.diagnostics import DeckError, error
 from deck.core.merging import Assessment, Candidate, Method
 from deck.core.runs import RunKey
+from deck.core.team.blocking import cosigns, in_the_way
 from deck.core.text import one_line
 from deck.git.keys import public_half
 from deck.git.remote import HEADS
-from deck.lock.approval import Approval
+from deck.lock.approval import Approval, gate_trailer
+from deck.review import cosigning
 from deck.review.local import LocalForge
 from deck.review.push import check_pushable, push
 from deck.review.signing import Signer, cancelled
@@ -22,19 +24,24 @@ from deck.review.signing import Signer, cancelled
 _NOTHING = "Nothing was merged."
 
 
-def make_offer(survey: Survey, run: RunKey, seen: Candidate, key: Path) -> Offer:
+def make_offer(
+    survey: Survey, run: RunKey, seen: Candidate, key: Path, overriding: bool = False
+) -> Offer:
     """Freeze the candidate that is on screen. Raises DeckError if it may not land."""
     judged = survey.judge(run.run_id, survey.read())
     assessment, forge = judged.assessment, judged.reading.forge
     if not assessment.merged_as and (moved := next(_moves(seen, assessment.candidate), None)):
         raise error("candidate_moved", run.run_id, moved, "Look again.")
-    _check_landable(judged)
+    _check_landable(judged, overriding)
     title = judged.seen.run.task or assessment.candidate.branch
-    return Offer(run, title, assessment, forge.policy.merge_methods, reviewer_of(forge, key))
+    methods = forge.policy.merge_methods
+    return Offer(run, title, assessment, methods, reviewer_of(forge, key), overriding)
 
 
 def land(survey: Survey, offer: Offer, method: Method, signer: Signer) -> Outcome:
     """Check, sign, check again, send once, and read the result from the forge."""
+    if cosigns(offer.assessment):
+        return _cosign(survey, offer, signer)
     try:
         judged = _unchanged(survey, offer)
         approval = _sign(judged, offer, method, signer)
@@ -49,6 +56,18 @@ def land(survey: Survey, offer: Offer, method: Method, signer: Signer) -> Outcom
     return _send(survey, judged, approval)
 
 
+def _cosign(survey: Survey, offer: Offer, signer: Signer) -> Outcome:
+    try:
+        record = cosigning.sign(_unchanged(survey, offer), offer, signer)
+        judged = _unchanged(survey, offer)
+        if signer.prompts.cancel.is_set():
+            raise cancelled()
+    except DeckError as refusal:
+        return Outcome("refused", f"{refusal.diagnostic.advice} {_NOTHING}")
+    signer.prompts.step("Handing it to the other reviewers.")
+    return cosigning.keep(judged, offer, record)
+
+
 def reviewer_of(forge: ForgeState, key: Path) -> str:
     if reviewer := forge.policy.rules.reviewer_with(public_half(key)):
         return reviewer
@@ -56,11 +75,12 @@ def reviewer_of(forge: ForgeState, key: Path) -> str:
     raise error("key_not_listed", key, message, "Start deck with --key and a listed key.")
 
 
-def _check_landable(judged: Judged) -> None:
+def _check_landable(judged: Judged, overriding: bool) -> None:
     assessment, reading = judged.assessment, judged.reading
-    if assessment.blockers:
-        first = assessment.blockers[0]
-        raise error(first.code, "", " ".join(each.message for each in assessment.blockers[:3]))
+    if blockers := in_the_way(assessment, overriding=overriding):
+        raise error(blockers[0].code, "", " ".join(each.message for each in blockers[:3]))
+    if cosigns(assessment) and reading.forge.is_workspace:
+        return  # No checkout is touched.
     if reading.forge.is_workspace:
         local = LocalForge(reading.project.mirror, reading.project.workspace)
         local.check_clean(assessment.candidate, assessment.changes)
@@ -81,7 +101,7 @@ def _unchanged(survey: Survey, offer: Offer) -> Judged:
         raise error("already_merged", "", message)
     if moved := next(_differences(offer.assessment, now), None):
         raise error("candidate_moved", "", moved)
-    _check_landable(judged)
+    _check_landable(judged, offer.overriding)
     return judged
 
 
@@ -107,6 +127,8 @@ def _differences(was: Assessment, now: Assessment) -> Iterator[str]:
     # A hint may arrive late, and asks for nothing.
     if any(gap.severity != "hint" for gap in set(was.gaps) ^ set(now.gaps)):
         yield "The gaps changed while you were reading."
+    if cosigning.terms(was) != cosigning.terms(now):
+        yield "The signatures changed while you were reading. Open the dialog again."
 
 
 def _sign(judged: Judged, offer: Offer, method: Method, signer: Signer) -> str:
@@ -116,6 +138,7 @@ def _sign(judged: Judged, offer: Offer, method: Method, signer: Signer) -> str:
         raise error("method_not_allowed", "", f"The policy does not allow the method {method}.")
     if what.base is None or what.head is None or what.tree is None:
         raise error("candidate_moved", "", "There is no merged tree to sign.", "Look again.")
+    signatures = judged.assessment.signatures
     trailers = Approval(
         forge=one_line(forge.address),
         lock=forge.lock_id,
@@ -124,8 +147,13 @@ def _sign(judged: Judged, offer: Offer, method: Method, signer: Signer) -> str:
         policy=forge.policy_commit,
         run=run_trailer(offer.run.run_id),
         evidence=f"sha256:{assessment.evidence_digest}",
-        gates=tuple(f"{gate.name}={gate.status}" for gate in assessment.gates),
+        gates=tuple(
+            gate_trailer(gate.name, gate.status, from_forge=gate.source is not None)
+            for gate in assessment.gates
+        ),
         gaps=tuple(gap.id for gap in assessment.gaps if gap.acknowledged),
+        cosignatures=tuple(each.line for each in (signatures.others if signatures else ())),
+        override=cosigning.override_in(offer),
     ).trailers()
     title, branch = one_line(offer.title).strip()[:200], one_line(what.branch)
     verb = "Merged" if method == "merge" else "Squashed"

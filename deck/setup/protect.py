@@ -16,6 +16,7 @@ from deck.git.command import Git
 from deck.git.protection import RECORD, ZIPAPP, Protection, hook_state, read_protection
 from deck.lock.history import History, HistoryError
 from deck.lock.refs import ANCHORS, LOCK_REF, REPLACEMENTS, overlaps, shadows
+from deck.lock.rule import RULE_EDITION
 from deck.lock.rules import POLICY_PATH
 from deck.setup.hooks import PLAIN_HOOK, hook_place, hook_script, install_hook, write
 from deck.setup.zipapp import build_zipapp, find_interpreter
@@ -148,7 +149,12 @@ def _install(repo: Path, lock_id: str, root: str, anchors: dict[str, str]) -> Pr
 def _publish(repo: Path, protection: Protection, refs: dict[str, str]) -> None:
     """Refs, because a reviewer's deck may have no way to the forge but a fetch."""
     git = Git(repo)
-    lock = {"version": LOCK_VERSION, "id": protection.id, "root": protection.root}
+    lock = {
+        "version": LOCK_VERSION,
+        "id": protection.id,
+        "root": protection.root,
+        "edition": RULE_EDITION,
+    }
     wanted = {ANCHORS + branch: commit for branch, commit in protection.anchors.items()}
     wanted[LOCK_REF] = git("hash-object", "-w", "--stdin", stdin=json.dumps(lock).encode()).text
     for ref in refs.keys() - wanted.keys():

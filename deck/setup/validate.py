@@ -16,6 +16,7 @@ from deck.core.policy import parse_policy
 from deck.core.procedures.catalog import KINDS, Catalog, File, catalog_of
 from deck.core.procedures.lint import catalog_faults, shadowed_drafts
 from deck.lock.document import Document
+from deck.lock.quorum import covering
 from deck.lock.rules import POLICY_PATH
 from deck.setup.authored_files import Found, files_named, project_files, project_of
 from deck.setup.last_fetched import last_fetched
@@ -81,6 +82,10 @@ def _policy_faults(file: Found) -> Iterator[Diagnostic]:
         message = "The policy has no gates, so nothing can be merged."
         advice, line = "Add a gate, or set allowNoGates.", _document(file).line_of(("gates",))
         yield Diagnostic("no_gates", file.label, message, advice, "warning", line)
+    if policy.approvals and not covering(policy.rules.approvals, [POLICY_PATH]):
+        message = "No rule covers the policy itself, so any one reviewer can remove these rules."
+        advice, line = "Add .deck/ to a rule's paths.", _document(file).line_of(("approvals",))
+        yield Diagnostic("policy_unguarded", file.label, message, advice, "warning", line)
 
 
 def _config_faults(file: Found) -> Iterator[Diagnostic]:

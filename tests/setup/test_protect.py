@@ -48,7 +48,7 @@ def test_protect_publishes_the_lock_and_a_hook_that_stands_alone(world, head):
 
     assert f"anchor set at {world.forge.tip()[:12]}" in said
     published = json.loads(world.forge.git("cat-file", "blob", "refs/deck/lock"))
-    assert published == {"version": 1, "id": lock_id(world), "root": "main"}
+    assert published == {"version": 1, "id": lock_id(world), "root": "main", "edition": 2}
     assert world.forge.git("rev-parse", "refs/deck/anchors/main") == world.forge.tip()
     hook = (world.forge.path / "hooks/pre-receive").read_text()
     assert " -I " in hook

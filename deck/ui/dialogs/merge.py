@@ -1,6 +1,7 @@
 """The button: one frozen candidate, its head typed out, and one signature."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -9,11 +10,14 @@ from textual.content import Content
 from deck.core.board import Offer, Outcome
 from deck.core.merging import Assessment, Method
 from deck.core.runs import Summary
+from deck.core.team.blocking import LONGEST_REASON, cleaned_reason, cosigns
 from deck.core.text import clean
+from deck.lock.overrides import Override
 from deck.ui.background import in_background
 from deck.ui.dialogs.signing import UNKNOWN, SigningDialog
+from deck.ui.dialogs.typed import edited
 from deck.ui.views.approval import merge_facts
-from deck.ui.views.ink import WARN, ink, short
+from deck.ui.views.ink import ACCENT, WARN, ink, line, short
 
 if TYPE_CHECKING:
     from deck.review.desk import Desk
@@ -23,15 +27,43 @@ class MergeDialog(SigningDialog):
     """Opens at once on the assessment that was on screen, while the desk reads the forge."""
 
     def __init__(
-        self, desk: "Desk", run: Summary, seen: Assessment, earlier_head: str | None
+        self,
+        desk: "Desk",
+        run: Summary,
+        seen: Assessment,
+        earlier_head: str | None,
+        overriding: bool = False,
     ) -> None:
-        super().__init__("Merge", short(seen.candidate.head), "sign and land", refusal="Not merged")
+        super().__init__("", short(seen.candidate.head), "", refusal="")
+        self._overriding, self._reason, self._reasoned = overriding, "", False
         self._desk, self._run, self._seen, self._earlier_head = desk, run, seen, earlier_head
         self._offer: Offer | None = None
         self._viewed: frozenset[str] | None = None
         self._methods: Sequence[Method] = ("merge", "squash")
         self._method: Method = "merge"
         self._confirmed_early = False
+        self._say_what_it_does()
+
+    @property
+    def _merge(self) -> Assessment:
+        return self._offer.assessment if self._offer else self._seen
+
+    @property
+    def _override(self) -> Override | None:
+        """With the reason that another reviewer has signed, or else the one typed here."""
+        needed = self._merge.signatures.override if self._merge.signatures else None
+        if not (self._overriding and needed):
+            return None
+        typed = cleaned_reason(self._reason) if self._reasoned else ""
+        return replace(needed, reason=needed.reason or typed)
+
+    @property
+    def _wants_reason(self) -> bool:
+        return self.stage == "typing" and self._override is not None and not self._override.reason
+
+    @property
+    def _has_methods(self) -> bool:
+        return self.stage == "typing" and len(self._methods) > 1 and not cosigns(self._merge)
 
     def on_mount(self) -> None:
         in_background(self, self._read_offer, self._take_offer, self.failed)
@@ -40,12 +72,13 @@ class MergeDialog(SigningDialog):
         offer = self._offer
         rows = merge_facts(
             offer.title if offer else self._run.task or self._run.run_id,
-            offer.assessment if offer else self._seen,
+            self._merge,
             width,
             viewed=self._viewed,
             signer=offer.reviewer if offer else None,
             methods=self._methods,
             method=self._method,
+            override=self._override,
         )
         if self._earlier_head:
             warning = f"▲ The head was {short(self._earlier_head)} when you first looked."
@@ -55,16 +88,24 @@ class MergeDialog(SigningDialog):
     def prompt(self, width: int) -> Sequence[Content]:
         if self._confirmed_early:
             return [ink("◐ Reading the forge…"), ink("")]
+        if self._wants_reason:
+            shown = ink(self._reason[4 - width :])
+            ask = ink("Why must it land anyway? The reason is signed, and stays on record.")
+            return [ask, line(ink("› ", ACCENT), shown, ink(" ", "reverse"))]
         return super().prompt(width)
 
     def keys(self) -> Sequence[tuple[str, str]]:
-        switch = self.stage == "typing" and len(self._methods) > 1
-        return [*super().keys(), *([("tab", "method")] if switch else [])]
+        if self._wants_reason:
+            return [("enter", "go on"), ("esc", "cancel")]
+        return [*super().keys(), *([("tab", "method")] if self._has_methods else [])]
 
     def press(self, key: str, character: str) -> None:
         if self._confirmed_early and key != "escape":
             return
-        if key in ("tab", "shift+tab") and self.stage == "typing":
+        if self._wants_reason and key != "escape":
+            self._reason = edited(self._reason, key, character)[:LONGEST_REASON]
+            self._reasoned = key == "enter"
+        elif key in ("tab", "shift+tab") and self._has_methods:
             following = self._methods.index(self._method) + 1
             self._method = self._methods[following % len(self._methods)]
         else:
@@ -73,16 +114,17 @@ class MergeDialog(SigningDialog):
     def confirmed(self) -> None:
         self._confirmed_early = self._offer is None
         if offer := self._offer:
-            land = partial(self._desk.land, offer, self._method)
+            land = partial(self._desk.land, replace(offer, reason=self._reason), self._method)
             self.sign(partial(land, ask=self.ask, step=self.step, cancel=self.cancel), self._landed)
 
     def _read_offer(self) -> tuple[Offer, frozenset[str]]:
-        offer = self._desk.offer(self._run.key, self._seen.candidate)
+        offer = self._desk.offer(self._run.key, self._seen.candidate, overriding=self._overriding)
         return offer, self._desk.viewed(self._run.key, offer.assessment)
 
     def _take_offer(self, read: tuple[Offer, frozenset[str]]) -> None:
         offer, self._viewed = read
         self._offer, self._methods = offer, offer.methods
+        self._say_what_it_does()
         early, self._confirmed_early = self._confirmed_early, False
         # What was typed ahead holds only for exactly what the dialog showed at the time.
         if _signed(offer.assessment) != _signed(self._seen) or self._method not in offer.methods:
@@ -92,13 +134,22 @@ class MergeDialog(SigningDialog):
             self.confirmed()
         self.redraw()
 
+    def _say_what_it_does(self) -> None:
+        title, self._verb, self._refusal = (
+            ("Co-sign", "co-sign", "Not signed")
+            if cosigns(self._merge)
+            else ("Merge", "sign and land", "Not merged")
+        )
+        self.frame.border_title = ink(f"{title} with an override" if self._overriding else title)
+
     def _landed(self, outcome: Outcome) -> None:
-        if outcome.kind == "merged":
-            self.app.notify(clean(outcome.message), title="Merged", markup=False, timeout=10)
+        if title := {"merged": "Merged", "cosigned": "Co-signed"}.get(outcome.kind):
+            self.app.notify(clean(outcome.message), title=title, markup=False, timeout=10)
             self.close()
         else:
             self.end(outcome.message, UNKNOWN if outcome.kind == "unknown" else None)
 
 
 def _signed(merge: Assessment) -> object:
-    return merge.forge, merge.candidate, merge.policy_commit, merge.evidence_digest, merge.gaps
+    evidence = merge.evidence_digest, merge.gaps, merge.signatures
+    return merge.forge, merge.candidate, merge.policy_commit, evidence

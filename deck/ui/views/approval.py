@@ -1,4 +1,4 @@
-"""What a reviewer reads just before signing. Only the list of gaps can outgrow 80x24."""
+"""What a reviewer reads just before signing. Only gaps and team rules can outgrow 80x24."""
 
 from collections.abc import Sequence
 
@@ -7,7 +7,10 @@ from textual.content import Content
 from deck.core.board import Alarm
 from deck.core.gates import GateResult
 from deck.core.merging import Assessment, Gap, Method
+from deck.core.team.blocking import cosigns
+from deck.core.team.shapes import override_words
 from deck.core.text import count
+from deck.lock.overrides import Override
 from deck.ui.views.files import change_totals
 from deck.ui.views.ink import (
     ACCENT,
@@ -27,6 +30,7 @@ from deck.ui.views.ink import (
     prose,
 )
 from deck.ui.views.marks import gate_mark
+from deck.ui.views.signatures import signature_rules
 
 
 def merge_facts(
@@ -38,6 +42,7 @@ def merge_facts(
     signer: str | None,
     methods: Sequence[Method],
     method: Method,
+    override: Override | None = None,
 ) -> list[Content]:
     """`viewed` and `signer` are None until the desk has answered."""
     candidate, waiting = merge.candidate, ink("…", MUTED)
@@ -55,8 +60,9 @@ def merge_facts(
         ("changes", change_totals(merge)),
         ("viewed", waiting if viewed is None else _viewed(merge, viewed)),
         ("signer", ink(signer) if signer else waiting),
-        ("method", line(*choices, gap="   ")),
     ]
+    if not cosigns(merge):  # Whoever lands it chooses the method.
+        facts.append(("method", line(*choices, gap="   ")))
     rows = [ink(title, STRONG), BLANK, *(line(label(name), value) for name, value in facts)]
     signed_for = [
         row
@@ -64,7 +70,10 @@ def merge_facts(
         if gap.severity != "hint"
         for row in prose(gap.message, width, lead=ink("△ " if gap.acknowledged else "■ ", WARN))
     ]
-    return paragraphs([cell(row, width) for row in rows], signed_for)
+    rows = [cell(row, width) for row in rows]
+    if override:
+        rows[2:2] = prose(override_words(override), width, f"bold {WARN}", label("override"))
+    return paragraphs([*rows, *signature_rules(merge.signatures, width)], signed_for)
 
 
 def _commit(commit: str | None, style: str) -> Content:
