@@ -61,6 +61,8 @@ def _told(event: Event) -> str:
             return f"reported {field('gate')}: {field('status')} (attempt {field('attempt')})"
         case "sent_back":
             return f"sent back: {field('message')}"
+        case "cosigned":
+            return f"recorded a co-signature by {field('by')}"
         case "decided":
             return f"decided: {field('action')}"
         case "answered":
