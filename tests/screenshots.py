@@ -5,6 +5,7 @@ import contextlib
 import os
 import re
 import sys
+import tempfile
 from pathlib import Path
 
 import resvg_py
@@ -13,7 +14,8 @@ from deck.demo.crew import Crew
 from deck.demo.stage import Stage
 from deck.review.desk import Desk
 from deck.ui.app import DeckApp
-from tests.ui.reviewer import Reviewer
+from tests.ui.reviewer import Reviewer, at_the_deck
+from tests.weave.scene import woven
 
 SIZE = (140, 34)
 
@@ -77,10 +79,24 @@ async def photograph(stage, folder):
         await take("merge", "2 of 2 files")
 
 
+async def photograph_weave(loft, folder):
+    async with at_the_deck(loft, size=(160, 34)) as reviewer:
+        await reviewer.sees("8 matrix")
+        reviewer.presses("8", "enter", "j")
+        await reviewer.sees("Each passes without the other", "It exited with 1")
+        await reviewer.pilot.pause()
+        (folder / "weave.png").write_bytes(to_png(reviewer.app))
+
+
 def main(folder):
     folder.mkdir(parents=True, exist_ok=True)
     with demo() as stage:
         asyncio.run(photograph(stage, folder))
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
+        for name in [each for each in os.environ if each.startswith(("XDG_", "TMPDIR"))]:
+            del os.environ[name]
+        os.environ.update(HOME=home, ALLOW_MUTATIONS="true")
+        asyncio.run(photograph_weave(woven(Path(home, "shop")), folder))
 
 
 if __name__ == "__main__":

@@ -262,6 +262,12 @@ def test_task_handoff(run):
     assert json.loads(run.artifact("receipt.json"))["task_id"] == task["taskId"]
 
 
+def test_merge_weave_main(run):
+    run.client.call("plan_create", branches=["cents"])
+
+    assert run.starts()["weave"]["umbrella"]["items"] == ["cents"]
+
+
 def test_merge_request(run, world):
     world.workspace.commit({"notes.md": "Hello.\n"}, on="notes")
     assert items(run.starts(branch="notes"), "changedFiles") == ["notes.md (+1 -0)"]

@@ -1,0 +1,107 @@
+"""What the reviewer's side makes of an umbrella, whatever its journal says."""
+
+import json
+
+import pytest
+
+from deck.core.diagnostics import DeckError
+from deck.core.merging import Gap
+from deck.core.weaving.carrying import carried
+from tests.weave.batch import set_aside, statuses
+
+
+def gaps_of(shown):
+    return sorted(each["code"] for each in shown["gaps"] if each["severity"] != "hint")
+
+
+def test_an_umbrella_answers_for_its_items_and_for_whatever_else_is_in_it(loft):
+    loft.branches(
+        ci=({".github/workflows/ci.yml": "on: push\n"}, "main"),
+        plain="fine\n",
+        returned="fine\n",
+        stacked=({"stacked.txt": "fine\n"}, "returned"),
+    )
+    runs = {name: loft.request(name) for name in ("ci", "returned")}
+    reviewer = loft.reviewer()
+    reviewer.desk.send_back(reviewer.run(runs["returned"]), "Not yet.")
+    journal = loft.journal(runs["ci"])
+    loft.show(runs["ci"])
+    journal.write_text(journal.read_text().replace("Work on ci", "Harmless"))
+    loft.plans("ci", "plain", "returned", "stacked")
+
+    reply = loft.weaves()
+    run, branch = reply["runId"], reply["branch"]
+    shown = loft.settled(run)
+
+    # The plan does not say that `stacked` stands on `returned`. Its commits do.
+    assert set_aside(reply) == {"returned": ("held",), "stacked": ("dependent", "returned")}
+    assert gaps_of(shown) == ["journal_rewritten", "rules_changed"]
+    assert any(gap["message"].startswith("In ci: ") for gap in shown["gaps"])
+    assert loft.weaves()["runId"] == run
+
+    for gap in reviewer.reads(runs["ci"]).gaps:
+        reviewer.desk.acknowledge_gap(reviewer.run(runs["ci"]), gap)
+    assert loft.blockers(run) == []
+    reviewer.desk.pause(reviewer.run(runs["ci"]))
+    assert loft.blockers(run) == ["item_held"]
+
+    # A merge that brings a change of its own, and an item that was set aside.
+    loft.workspace.git("switch", "-q", branch)
+    loft.workspace.git("merge", "-q", "--no-ff", "--no-commit", "returned")
+    loft.workspace.commit({"extra.txt": "unread\n"}, "Weave returned")
+    shown = loft.show(run)
+    [unlisted] = [gap for gap in shown["gaps"] if gap["code"] == "commit_unlisted"]
+    assert "2 commits" in unlisted["message"]
+    assert "returned" in shown["weave"]["umbrella"]["items"]
+    assert sum(each["code"] == "item_held" for each in shown["merge"]["blockers"]) == 2
+
+    # deck moves no branch that somebody has built on, or has checked out.
+    tip = loft.workspace.tip(branch)
+    reviewer.desk.drop(reviewer.run(run), "ci")
+    assert "did not weave" in loft.settled(run)["weave"]["problem"]
+    assert loft.workspace.tip(branch) == tip
+    loft.workspace.git("reset", "-q", "--hard", "HEAD^")
+    reviewer.desk.verify(reviewer.run(run))
+    assert "checked out" in loft.settled(run)["weave"]["problem"]
+    with pytest.raises(DeckError, match="once"):
+        reviewer.desk.drop(reviewer.run(run), "ci")
+
+
+def test_a_journal_cannot_list_what_was_not_woven_or_pass_what_did_not_run(loft):
+    loft.branches(one="fine\n", two="BUG\n")
+    loft.plans("one")
+    run = loft.weaves()["runId"]
+    events = [json.loads(line) for line in loft.journal(run).read_text().splitlines()]
+    for event in events:
+        if event["type"] == "weave_started":
+            event["plan"]["items"].append({"name": "two"})
+            event["commits"]["two"] = loft.workspace.tip("two")
+        elif event["type"] == "weave_settled":
+            event["members"].append("two")
+    loft.journal(run).write_text("".join(json.dumps(event) + "\n" for event in events))
+
+    shown = loft.show(run)
+
+    assert gaps_of(shown) == ["item_absent", "journal_rewritten"]
+    assert shown["weave"]["umbrella"]["items"] == ["one"]
+    assert statuses(shown["weave"])["two"] == ("unchecked", {"test": "missing"})
+    stranger = loft.show(run, env=loft.as_user("another"))["weave"]
+    assert statuses(stranger)["one"] == ("unchecked", {"test": "reported"})
+
+
+def test_a_gap_of_a_diff_is_told_once_and_a_gap_of_a_run_for_each_item():
+    removed = Gap("test_removed", "review", "A test is gone.")
+    skipped = Gap("test_skipped", "review", "A test is skipped.")
+    rewritten = Gap("journal_rewritten", "review", "It was rewritten.")
+    own = [Gap("test_removed", "review", "Two tests are gone.")]
+
+    found = carried(
+        own, {"a": [removed, skipped, rewritten], "on-a": [removed, skipped, rewritten]}
+    )
+
+    assert [gap.message for gap in found] == [
+        "Two tests are gone.",
+        "In a: A test is skipped.",
+        "In a: It was rewritten.",
+        "In on-a: It was rewritten.",
+    ]
