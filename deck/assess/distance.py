@@ -19,13 +19,13 @@ from deck.paths import state_dir
 from deck.store.ssh.messages import Reach
 
 # Each probe is a refused push in the forge's logs.
-_KEPT_SECONDS = 600.0
+_KEPT_SECONDS, _RETRY_SECONDS = 600.0, 60.0
 
 
 @dataclass(frozen=True)
 class _Found:
     inputs: object
-    at: float
+    until: float
     probed: Probed
 
 
@@ -44,9 +44,10 @@ def from_afar(facts: LockFacts, project: Project, forge: ForgeState) -> LockFact
 
 def _probed(project: Project, forge: ForgeState, tip: str) -> Probed:
     inputs, last = (forge.address, forge.lock_id, tip), _found.get(project)
-    if last is None or last.inputs != inputs or time.monotonic() - last.at > _KEPT_SECONDS:
+    if last is None or last.inputs != inputs or time.monotonic() > last.until:
         probed = probe(project.mirror, forge.remote, forge.root, tip)
-        last = _found[project] = _Found(inputs, time.monotonic(), probed)
+        kept = _RETRY_SECONDS if probed.hook == "unknown" else _KEPT_SECONDS
+        last = _found[project] = _Found(inputs, time.monotonic() + kept, probed)
     return last.probed
 
 
