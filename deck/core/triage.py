@@ -89,7 +89,9 @@ def place_of(assessment: Assessment) -> Place:
 def track_of(assessment: Assessment, place: Place) -> tuple[Step, ...]:
     names = ("asked", "gates", "review", "merged")
     if place.state == "merged":
-        return tuple(Step(name, "done") for name in names)
+        override = assessment.signatures.override if assessment.signatures else None
+        failed = "gates" if override and override.gates else None
+        return tuple(Step(name, "failed" if name == failed else "done") for name in names)
     passed = all(gate.status == "pass" for gate in assessment.gates)
     at = 2 if passed and assessment.candidate.tree else 1
     stuck = place.waiting_on in ("agent", None) and (at == 2 or place.need != "returned")

@@ -1,12 +1,17 @@
 """Which blockers a co-signature or an override gets past, and which stop everything."""
 
+from __future__ import annotations
+
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from deck.core.merging import Assessment, Blocker
 from deck.core.team.signatures import Signatures, overriders
 from deck.core.text import listed, one_line
 from deck.lock.overrides import OVERRIDABLE, Override
-from deck.lock.rules import Rules
+
+if TYPE_CHECKING:
+    from deck.lock.rules import Rules
 
 MISSING = "signatures_missing"
 LONGEST_REASON = 200
@@ -30,7 +35,8 @@ def with_signatures(merge: Assessment, signatures: Signatures, rules: Rules) -> 
     if signatures.turn != "land" and signatures.missing and not signatures.no_override:
         key = "O" if signatures.override else "m"
         step = f" Co-sign with {key} in the deck." if signatures.turn == "cosign" else ""
-        blockers += (Blocker(MISSING, signatures.missing + step),)
+        *earlier, last = signatures.missing
+        blockers += tuple(Blocker(MISSING, each) for each in (*earlier, last + step))
     return replace(merge, signatures=signatures, blockers=blockers)
 
 

@@ -1,13 +1,17 @@
 """Who has signed a candidate, who is missing, and what the caller's signature would do."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from deck.core.text import listed
 from deck.lock.overrides import Override, forbidden
 from deck.lock.quorum import Quorum, Tally, tally
-from deck.lock.rules import Rules
+
+if TYPE_CHECKING:
+    from deck.lock.rules import Rules
 
 Turn = Literal["land", "cosign", "wait"]
 Covered = Mapping[Quorum, tuple[str, ...]]
@@ -27,7 +31,7 @@ class Signatures:
     turn: Turn = "land"
     signed: tuple[str, ...] = ()  # once it has landed, the signer of the commit comes first
     tallies: tuple[Tally, ...] = ()
-    missing: str | None = None  # who else must sign, in words
+    missing: tuple[str, ...] = ()  # who else must sign, in a sentence for each rule
     others: tuple[Cosignature, ...] = ()  # what the caller's approval would carry
     override: Override | None = None  # its reason is empty until someone has signed one
     no_override: str | None = None  # why the caller cannot sign an override
@@ -56,7 +60,7 @@ def signatures_of(
         # They may add their name to another's override, but neither begin nor land one.
         turn = "cosign" if agreed.reason and missing and turn != "wait" else "wait"
         lander = f"{listed(overriders(rules, agreed))} must land it, because of the override."
-        missing = " ".join(filter(None, (missing, lander)))
+        missing += (lander,)
         if not agreed.reason:
             who = listed(overriders(rules, agreed))
             refusal = f"The policy does not let you override the {barred[0]}. Ask {who}."
@@ -100,11 +104,10 @@ def _short(tallies: Sequence[Tally]) -> int:
     return sum(each.missing for each in tallies)
 
 
-def _missing(tallies: Sequence[Tally]) -> str | None:
-    wants = (
+def _missing(tallies: Sequence[Tally]) -> tuple[str, ...]:
+    return tuple(
         f"{listed(each.paths, 1)}: {len(each.signed)} of {each.rule.count} signed, "
         f"{each.missing} to come from {listed(each.may_sign)}."
         for each in tallies
         if each.missing
     )
-    return " ".join(wants) or None

@@ -14,7 +14,7 @@ _NEEDS: dict[Need, tuple[str, str]] = {
     "question": ("?", ACCENT),
     "verify": ("↻", WARN),
     "blocked": ("■", BAD),
-    "waiting": ("◇", MUTED),
+    "waiting": ("…", MUTED),
     "decision": ("…", MUTED),
     "paused": ("‖", WARN),
     "failed": ("✗", BAD),

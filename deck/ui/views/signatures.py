@@ -4,7 +4,7 @@ from textual.content import Content
 
 from deck.core.team.shapes import signature_facts
 from deck.core.team.signatures import Signatures
-from deck.core.text import listed
+from deck.core.text import count, listed
 from deck.ui.views.ink import ACCENT, GOOD, WARN, cell, ink, label, prose
 
 _LEADS = {"signed": ("✓ signed", GOOD), "override": ("▲ override", WARN)}
@@ -25,8 +25,10 @@ def signature_rules(signatures: Signatures | None, width: int) -> list[Content]:
     rows = []
     for each in signatures.tallies:
         signed = f", signed by {listed(each.signed)}" if each.signed else ""
-        who = f" of {listed(each.rule.reviewers)}" if each.rule.reviewers else ""
-        text = f"{each.rule.count}{who} for {listed(each.paths, 1)}{signed}"
+        rule, who = each.rule, count(each.rule.count, "reviewer")
+        if names := listed(rule.reviewers):
+            who = names if rule.count == len(rule.reviewers) else f"{rule.count} of {names}"
+        text = f"{who} for {listed(each.paths, 1)}{signed}"
         rows += prose(text, width, lead=label("needs"))
     if signatures.turn == "cosign":
         effect = "nothing lands yet: another reviewer signs after you"
