@@ -24,7 +24,7 @@ from deck.store.journal import RunDir
 
 def run_trailer(run_id: str) -> str:
     """How an approval names a run. An agent names the folder, so an odd name is not copied."""
-    return run_id if re.fullmatch(r"[0-9A-Z]{26}", run_id) else digest(run_id)[:32]
+    return run_id if re.fullmatch(r"[0-9A-Z]{26}|pr-[0-9]{1,16}", run_id) else digest(run_id)[:32]
 
 
 def assess(
@@ -36,7 +36,7 @@ def assess(
     request: Request,
 ) -> Assessment:
     if landed := landing(project, forge, branches, run_dir.run_id, seen, request):
-        return _as_merged(project.mirror, forge, run_dir, seen, request, landed)
+        return as_merged(project.mirror, forge, run_dir, seen, request, landed)
     problem = None
     try:
         candidate = project.candidate(forge, branches, request)
@@ -129,7 +129,7 @@ def _brought(mirror: Mirror, entry: Entry, head: str, tip: str) -> bool:
     return mirror.is_ancestor(head, signed) and not mirror.is_ancestor(head, base)
 
 
-def _as_merged(
+def as_merged(
     mirror: Mirror, forge: ForgeState, run_dir: RunDir, seen: Seen, request: Request, entry: Entry
 ) -> Assessment:
     """What landed, under the policy of that day."""

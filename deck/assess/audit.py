@@ -36,14 +36,19 @@ class Auditor:
     """One audit. It moves `pin` forward as far as the forge's history allows."""
 
     def __init__(
-        self, source: str, mirror: Mirror, pin: Pin, acknowledgements: list[Acknowledgement]
+        self,
+        source: str,
+        mirror: Mirror,
+        pin: Pin,
+        acknowledgements: list[Acknowledgement],
+        otherwise: Rules | None = None,
     ) -> None:
         self._source, self._mirror, self._pin = source, mirror, pin
         self._acknowledgements = acknowledgements
         self._alarms: list[Alarm] = []
         self._policy_changes: set[str] = set()  # root commits that have an alarm for that
         self._doubted: set[str] = set()  # root commits whose policy is not trusted
-        self._trusted = rules_at(mirror, pin.trusted) or Rules((pin.root,), {})
+        self._trusted = rules_at(mirror, pin.trusted) or otherwise or Rules((pin.root,), {})
 
     def follow(self, origin: str) -> bool:
         """Move the pin to another forge, if a reviewer has agreed to that. Says whether it did."""
@@ -57,10 +62,17 @@ class Auditor:
         self._pin.forge, self._pin.outdated = origin, False
         return True
 
-    def audit(self, listing: Listing, anchor_for: Callable[[str], str], *, fresh: bool) -> Audit:
+    def audit(
+        self,
+        listing: Listing,
+        anchor_for: Callable[[str], str],
+        *,
+        fresh: bool,
+        judge: Callable[..., Verdicts] = Verdicts,
+    ) -> Audit:
         pin = self._pin
         root_tip = listing.tip(pin.root) or pin.tips.get(pin.root, pin.trusted)
-        verdicts = Verdicts(self._mirror, pin.root, root_tip, fresh=fresh)
+        verdicts = judge(self._mirror, pin.root, root_tip, fresh=fresh)
         intact = self._advance(pin.root, listing.tip(pin.root))
         entries, trusted = self._walk_root(root_tip, verdicts)
         if intact and (rules := rules_at(self._mirror, trusted)):
@@ -77,6 +89,7 @@ class Auditor:
             del pin.anchors[branch]
             pin.tips.pop(branch, None)
         earlier = [each for name, at in pin.anchors.items() for each in verdicts.up_to(at, name)]
+        entries += verdicts.elsewhere(pin.anchors)
         verdicts.keep()
         entries = [self._raise_if_unapproved(entry) for entry in entries]
         alarms, cleared = tuple(self._alarms), tuple(pin.cleared)

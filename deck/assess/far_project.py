@@ -65,7 +65,7 @@ class FarProject(Project):
 
     def remote_at(self, address: str) -> Remote:
         on_host = address.startswith(f"{self.source.where.host}:/")
-        return OnHost(address, source=self.source) if on_host else Remote(address)
+        return OnHost(address, source=self.source) if on_host else super().remote_at(address)
 
     def origin(self) -> str:
         said = self._said or self._ask()

@@ -12,6 +12,7 @@ from deck.core.describe import UNCONFIRMED
 from deck.core.gaps.claims import rewritten_journal
 from deck.core.gaps.rules import invented_approvals
 from deck.core.gates import GateResult
+from deck.core.github.standing import placed
 from deck.core.grounding.gaps import grounding_gaps
 from deck.core.grounding.records import Grounding
 from deck.core.journal import Run
@@ -51,9 +52,10 @@ class Outlook:
         course = self.course
         if self.merged_as and (course is None or course.ending):
             landed = triage.merged(self.merged_as)
+            landed = placed(landed, self.assessment) if self.assessment else landed
             return landed._replace(state=course.state) if course and course.here.end else landed
         if self.assessment and self.at_merge:
-            place = triage.place_of(self.assessment)
+            place = placed(triage.place_of(self.assessment), self.assessment)
             return (
                 place._replace(state=course.state) if course and not _only_merges(course) else place
             )
@@ -94,6 +96,7 @@ class Outlook:
                 detail = replace(detail, track=triage.track_of(merge, place))
             later = course and course.phase in ("gates", "gates_failed", "skip_asked")
             gates = detail.gates if later else merge.gates
+            gates += merge.pull.apart if merge.pull else ()
             detail = replace(detail, gates=gates, gaps=merge.gaps, merge=merge)
         if self.weave and (self.assessment is None or self.weave.stage != "settled"):
             detail = replace(detail, gates=self.weave.cells)

@@ -3,12 +3,18 @@
 import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from pathlib import Path
 
 from deck.assess import acknowledgements
 from deck.assess.anchors import branch_anchor, first_pin, lock_record, policy_at, rules_at
 from deck.assess.audit import Audit, Auditor
+from deck.assess.github.approvals import stored
+from deck.assess.github.forge import GitHub, OnGitHub, github_at
+from deck.assess.github.matching import Matches, own_merges
+from deck.assess.github.unruled import without_policy
 from deck.assess.pins import Pin, holding_pin, load_pin, save_pin
+from deck.assess.verdicts import Verdicts
 from deck.core.board import Alarm
 from deck.core.diagnostics import DeckError, Diagnostic, error
 from deck.core.journal import Request
@@ -35,6 +41,12 @@ class ForgeState:
     audit: Audit
     problem: Diagnostic | None = None  # it could not be read, so this is what was last seen
     policy_problem: Diagnostic | None = None  # the root's is broken, so `policy` is an older one
+    has_policy: bool = True  # If not, `policy` stands in for one, from GitHub's own rules.
+
+    @property
+    def github(self) -> GitHub | None:
+        """It holds the last good view of the pull requests, which changes apart from this."""
+        return self.remote.github if isinstance(self.remote, OnGitHub) else None
 
     @property
     def address(self) -> str:
@@ -56,6 +68,7 @@ class Project:
         self.local = Remote(self.subject)
         self.mirror = Mirror(self.subject)
         self._source = source or str(workspace.root)
+        self._github_at = cache(partial(github_at, subject=self.subject))
         self._last: tuple[object, ForgeState] | None = None
 
     def read_forge(self, *, fresh: bool = False) -> ForgeState:
@@ -63,12 +76,16 @@ class Project:
         with holding_pin(self.subject):
             pin = load_pin(self.subject)
             origin = self._origin(pin)
+            if github := self._github_at(pin.forge if pin else origin):
+                github.keep_listed()
+                if pin is None and (state := self._without_policy(github, origin, fresh)):
+                    return state
             pin = self._renewed(pin) if pin else self._first_pin(self.remote_at(origin))
             listing, problem = self._list(pin)
             blobs = self._acknowledgements(pin, listing, reachable=problem is None)
             if origin != pin.forge and self._auditor(pin, blobs).follow(origin):
                 listing, problem = self._list(pin)
-            inputs = (origin, listing.refs, blobs, problem, pin)
+            inputs = (origin, listing.refs, blobs, problem, pin, github and own_merges(github))
             if self._last and self._last[0] == inputs and not fresh:
                 return self._last[1]
             state = replace(self._audit(pin, origin, listing, blobs, fresh), problem=problem)
@@ -95,7 +112,8 @@ class Project:
         return origin_of(self.workspace.common_dir).address
 
     def remote_at(self, address: str) -> Remote:
-        return Remote(address)
+        github = self._github_at(address)
+        return OnGitHub(address, github=github) if github else Remote(address)
 
     def run_dirs(self, wanted: Callable[[str], bool]) -> list[RunDir]:
         """Among them are all the `wanted` runs that have asked for a merge. Raises DeckError."""
@@ -110,6 +128,36 @@ class Project:
             if pin is None:
                 raise
             return pin.forge  # An origin that deck cannot use leaves the pinned forge in charge.
+
+    def _without_policy(self, github: GitHub, origin: str, fresh: bool) -> ForgeState | None:
+        remote = self.remote_at(origin)
+        if (found := without_policy(github, self.mirror, remote, self.local)) is None:
+            return None
+        pin, listing, policy, own = found.pin, found.listing, found.policy, own_merges(github)
+        blobs = self._acknowledgements(pin, listing, reachable=found.problem is None)
+        inputs = (origin, listing.refs, blobs, found.problem, policy, own)
+        if self._last and self._last[0] == inputs and not fresh:
+            return self._last[1]
+        said = acknowledgements.read_acknowledgements(self.mirror, blobs)
+        audit = Auditor(self._source, self.mirror, pin, said, policy.rules).audit(
+            listing, pin.anchors.__getitem__, fresh=fresh, judge=judge_for(remote, listing)
+        )
+        # Nobody has agreed that commits need approval, so only this user's own merges can alarm.
+        alarms = tuple(a for a in audit.alarms if any(a.subject == each.commit for each in own))
+        state = ForgeState(
+            remote=remote,
+            is_workspace=False,
+            root=pin.root,
+            listing=listing,
+            policy=policy,
+            policy_commit=listing.tip(pin.root) or pin.trusted,
+            lock_id=None,
+            audit=replace(audit, alarms=alarms),
+            problem=found.problem,
+            has_policy=False,
+        )
+        self._last = (inputs, state)
+        return state
 
     def _renewed(self, pin: Pin) -> Pin:
         if pin.outdated:
@@ -155,6 +203,7 @@ class Project:
                 if ref in needed or ref.startswith("refs/deck/")
             }
             self.mirror.fetch(remote, [refs[ref] for ref in needed & refs.keys()])
+            self.mirror.fetch(remote, stored(listing) if isinstance(remote, OnGitHub) else ())
         except DeckError as cause:
             if not pin.refs:
                 raise
@@ -180,6 +229,7 @@ class Project:
             listing,
             lambda branch: branch_anchor(self.mirror, remote, listing, branch, root_tip),
             fresh=fresh,
+            judge=judge_for(remote, listing),
         )
         policy, policy_problem = self._policy(pin, root_tip, audit)
         lock_id = lock_record(self.mirror, remote, listing).get("id")
@@ -210,3 +260,9 @@ class Project:
     def _auditor(self, pin: Pin, blobs: list[str]) -> Auditor:
         found = acknowledgements.read_acknowledgements(self.mirror, blobs)
         return Auditor(self._source, self.mirror, pin, found)
+
+
+def judge_for(remote: Remote, listing: Listing) -> Callable[..., Verdicts]:
+    if isinstance(remote, OnGitHub):
+        return partial(Matches, github=remote.github, listing=listing)
+    return Verdicts

@@ -8,12 +8,13 @@ from typing import Literal
 from deck.assess import acknowledgements
 from deck.assess.anchors import branch_anchor, first_pin, rules_at
 from deck.assess.audit import Audit, Auditor
+from deck.assess.github.forge import OnGitHub
 from deck.assess.pins import Pin, load_pin
-from deck.assess.project import Project
+from deck.assess.project import Project, judge_for
 from deck.assess.verdicts import Entry
 from deck.core.diagnostics import DeckError, error
 from deck.git.command import Git
-from deck.git.remote import HEADS, Listing, origin_of
+from deck.git.remote import HEADS, Listing, Remote
 
 _TRACKING = "refs/remotes/origin/"
 
@@ -29,13 +30,16 @@ class Provenance:
 def trace(project: Project, name: str) -> Provenance:
     """Leaves the pin as it is. Raises DeckError."""
     commit, pinned = _resolve(project, name), load_pin(project.subject)
-    own = _as_fetched(project, pinned)
+    forge = project.remote_at(pinned.forge if pinned else project.origin())
+    # GitHub's approvals lie apart from its branches, so the workspace's would all look unapproved.
+    own = Listing({}) if isinstance(forge, OnGitHub) else _as_fetched(project, forge)
     pin = pinned or first_pin(project.mirror, project.local, own, [])
     if pin is None:
-        message = "This deck has not read the forge yet, and no branch fetched here has a policy."
-        raise error("policy_missing", project.workspace.root, message, "Run `deck audit` once.")
+        message = "This deck has not seen a policy on the forge yet."
+        advice = "Run `deck audit` once, with the forge in reach."
+        raise error("policy_missing", project.workspace.root, message, advice)
     listing = _newest(project, pin, own)
-    entry = _behind(project, commit, _audit(project, pin, listing))
+    entry = _behind(project, commit, _audit(project, forge, pin, listing))
     reason = entry.reason if entry else "it is on no protected branch, as far as is known here"
     if any(project.mirror.is_ancestor(commit, each) for each in pin.anchors.values()) and not entry:
         reason = "it is from before approvals were required"
@@ -59,10 +63,9 @@ def _resolve(project: Project, name: str) -> str:
     return found.text
 
 
-def _as_fetched(project: Project, pin: Pin | None) -> Listing:
+def _as_fetched(project: Project, forge: Remote) -> Listing:
     """The forge's branches, as the workspace has them."""
-    forge = pin.forge if pin else origin_of(project.workspace.common_dir).address
-    prefix = HEADS if forge == project.local.address else _TRACKING
+    prefix = HEADS if forge == project.local else _TRACKING
     refs = project.local.list_refs(timeout=10, also=(f"{_TRACKING}*",)).refs
     return Listing({HEADS + r[len(prefix) :]: c for r, c in refs.items() if r.startswith(prefix)})
 
@@ -81,7 +84,7 @@ def _newest(project: Project, pin: Pin, own: Listing) -> Listing:
     return Listing(refs)
 
 
-def _audit(project: Project, pin: Pin, listing: Listing) -> Audit:
+def _audit(project: Project, forge: Remote, pin: Pin, listing: Listing) -> Audit:
     mirror = project.mirror
     blobs = [*acknowledgements.kept(mirror), *filter(mirror.has, acknowledgements.listed(listing))]
     auditor = Auditor("", mirror, pin, acknowledgements.read_acknowledgements(mirror, blobs))
@@ -90,6 +93,7 @@ def _audit(project: Project, pin: Pin, listing: Listing) -> Audit:
         listing,
         lambda branch: branch_anchor(mirror, project.local, listing, branch, root_tip),
         fresh=False,
+        judge=judge_for(forge, listing),
     )
 
 

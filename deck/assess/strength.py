@@ -5,6 +5,7 @@ from pathlib import Path
 
 from deck.assess.anchors import lock_record
 from deck.assess.distance import from_afar
+from deck.assess.github.strength import strength_on
 from deck.assess.project import ForgeState, Project
 from deck.core.board import LockLevel
 from deck.core.diagnostics import DeckError, Diagnostic
@@ -14,6 +15,7 @@ from deck.git.keys import has_passphrase, public_half
 from deck.git.protection import hook_state, read_protection
 from deck.lock.rule import RULE_EDITION
 from deck.lock.rules import public_key
+from deck.store.shadows import is_empty_clone
 from deck.store.workspace import Workspace
 
 
@@ -41,6 +43,13 @@ def lock_strength(
         key=str(key) if key else None,
     )
     facts = from_afar(facts, project, forge)
+    if forge.github:
+        if is_empty_clone(workspace.common_dir):  # No agent works in the folder behind it.
+            facts = replace(facts, agents_apart=None)
+        branches = [each for each in forge.policy.protected if forge.listing.tip(each)]
+        return strength_on(
+            forge.github, branches, _with_key(facts, key, workspace) if key else facts
+        )
     if facts.hook in ("ok", "unknown") and _is_outdated(project, forge):
         facts = replace(facts, hook="outdated")
     return strength(_with_key(facts, key, workspace) if key else facts)

@@ -2,13 +2,16 @@
 
 import contextlib
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from deck.assess.assessment import assess, landing, run_trailer
 from deck.assess.backing import backed
 from deck.assess.far_project import FarProject, project_for
 from deck.assess.following import follow
+from deck.assess.github.forge import GitHub
+from deck.assess.github.joining import number_of, with_pull
+from deck.assess.github.judging import assess_pull
 from deck.assess.notes import Notes, Seen
 from deck.assess.outlook import Outlook, held_by, reported
 from deck.assess.project import ForgeState, Project
@@ -70,6 +73,18 @@ class Survey:
             self._project = project_for(self.source, workspace)
         return self._project
 
+    @property
+    def github(self) -> GitHub | None:
+        reading = self.reading
+        return reading.forge.github if reading else None
+
+    def tagged(self, row: Summary) -> Summary:
+        """With its pull request's number, title and tags, which no index keeps."""
+        github = self.github
+        if github and (row.run_id in github.joins or row.run_id.startswith("pr-")):
+            return with_pull(github, row, self.source.run_dir(row.run_id))
+        return row
+
     def read(self) -> Reading:
         """Ask the forge and the workspace afresh. Raises DeckError."""
         project = self._own_project()
@@ -116,6 +131,10 @@ class Survey:
     def has_landed(self, run_dir: RunDir) -> bool:
         if (reading := self.reading) is None:
             return False
+        if github := reading.forge.github:
+            row = github.view.rows.get(number_of(github, run_dir) or 0)
+            if row and row.pull.state == "merged":
+                return True
         seen = Notes(run_dir).read_journal()
         request = seen.run.request
         found = request and landing(
@@ -180,13 +199,17 @@ class Survey:
             return account
         if account.summary.view_only:
             return reported(account, run_dir.read().run)
-        return self.look(run_id).detail(account)
+        detail = self.look(run_id).detail(account)
+        return replace(detail, summary=self.tagged(detail.summary))
 
     def problem_for(self, rows: Iterable[Summary]) -> Diagnostic | None:
         """A workspace in which nothing asks for a merge needs no policy."""
+        if self.source.host and self.source.host.fault:
+            return None  # The source has the one problem to show.
         if self.problem and self.problem.code == "policy_missing":
             return self.problem if any(row.is_request for row in rows) else None
-        return self.problem
+        github = self.github
+        return (github.problem if github else None) or self.problem
 
     def _still_closed(
         self, kept: Entry | None, run_dir: RunDir, reading: Reading | None
@@ -214,7 +237,8 @@ class Survey:
         assessment = None
         if reading and seen.run.request and not merged_as:
             request = seen.run.request
-            assessment = assess(project, reading.forge, reading.branches, run_dir, seen, request)
+            judge = assess_pull if reading.forge.github else assess
+            assessment = judge(project, reading.forge, reading.branches, run_dir, seen, request)
             assessment = backed(assessment, project, reading.forge, run_dir, seen)
             merged_as = assessment.merged_as
         landed, branches = merged_as is not None, reading.branches if reading else None

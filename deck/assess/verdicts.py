@@ -1,6 +1,7 @@
 """The lock's verdict on each commit, kept so that a long history is checked only once."""
 
 import subprocess
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any
@@ -37,6 +38,8 @@ class Entry:
     evidence: str | None = None
     gaps: tuple[str, ...] = ()  # ids of the acknowledged ones
     override: Override | None = None
+    approval: str | None = None  # on GitHub, the stored commit that bears the signature
+    moved_from: str | None = None  # the base that was signed, where a merge queue moved it
 
     @property
     def keys(self) -> tuple[str, ...]:
@@ -86,6 +89,10 @@ class Verdicts:
             naming = ("--fixed-strings", f"--grep=Deck-Target: {HEADS}{branch}")
             commits = self._new[name] = self._mirror.first_parents(anchor, *naming)[::-1]
         return [entry for commit in commits if (entry := self.on(commit, branch)).approved]
+
+    def elsewhere(self, audited: Iterable[str]) -> list[Entry]:
+        """This user's merges that ended up outside the `audited` branches. A push cannot."""
+        return []
 
     def keep(self) -> None:
         if self._new:

@@ -57,6 +57,10 @@ class Scales:
             replace(self._standing.result(name, tree), claimed=said.get(name))
             for name in self.policy.gates
         )
+        gates += tuple(
+            GateResult(name, "missing", reason="This forge reports no checks.", source="forge")
+            for name in self.policy.checks
+        )
         gaps = [
             *(gap for claim in claims.values() for gap in self._of_claim(claim)),
             *self._of_files(),

@@ -1,22 +1,25 @@
 """`deck audit`."""
 
 from argparse import Namespace
-from pathlib import Path
 
+from deck.assess.github.unruled import POLICY_ADDS
 from deck.assess.past import facts_of
 from deck.assess.project import Project
 from deck.assess.provenance import Provenance, trace
 from deck.assess.verdicts import Entry
 from deck.cli.output import emit, say, table
 from deck.core.diagnostics import DeckError
+from deck.core.github.addresses import parse_source
 from deck.core.team.shapes import override_json
 from deck.core.text import count
 from deck.core.times import to_iso
-from deck.store.workspace import require_workspace
+from deck.store.source import workspace_named
 
 
 def run(args: Namespace) -> int:
-    project = Project(require_workspace(Path.cwd()))
+    if parse_source(args.commit or ""):  # No commit's name begins so.
+        args.source, args.commit = args.commit, None
+    project = Project(workspace_named(args.source))
     if args.commit is not None:
         found = trace(project, args.commit)
         (_emit_one if args.json else _say_one)(found)
@@ -41,6 +44,8 @@ def run(args: Namespace) -> int:
         say(f"ALARM: {alarm.message}")
     approved = sum(entry.approved for entry in audit.entries)
     say(f"{approved} of {count(len(audit.entries), 'commit')} since the anchor approved.")
+    if not forge.has_policy:
+        say(f"There is no policy, so only your own merges are held to account. {POLICY_ADDS}")
     if audit.alarms:
         say("Look into each alarm, then acknowledge it in the deck with !.")
     return 1 if audit.alarms else 0
@@ -75,6 +80,8 @@ def _json(entry: Entry) -> dict[str, object]:
         "branch": entry.branch,
         "runId": entry.run,
         "reason": entry.reason,
+        "approval": entry.approval or (entry.commit if entry.approved else None),
+        "baseMovedFrom": entry.moved_from,
         "acknowledgedBy": entry.acknowledged_by,
         "at": to_iso(entry.at) if entry.at else None,
         "cosigners": list(entry.cosigners),
@@ -88,4 +95,6 @@ def _json(entry: Entry) -> dict[str, object]:
 def _verdict(entry: Entry) -> str:
     facts = dict(facts_of(entry))
     override = f"; OVERRIDE of {facts['override']}" if entry.override else ""
+    if entry.moved_from:
+        override += f"; the merge queue moved its base from {entry.moved_from[:7]}, same patch"
     return f"approved {facts['approved']}{override}" if entry.approved else facts["verdict"]

@@ -2,12 +2,12 @@
 
 import argparse
 import contextlib
+import json
 from pathlib import Path
 
 from deck.cli.output import emit, report, say, table
 from deck.setup.doctor import examine, examine_source
-from deck.store.source import open_source
-from deck.store.workspace import require_workspace
+from deck.store.source import open_source, workspace_named
 
 _MEANINGS = {
     "enforced": "the forge refuses unsigned updates, and agents cannot get round it",
@@ -23,7 +23,7 @@ def run(args: argparse.Namespace) -> int:
         with contextlib.closing(open_source(args.source)) as source:
             checkup = examine_source(source, key)
     else:
-        checkup = examine(require_workspace(Path.cwd()), key)
+        checkup = examine(workspace_named(None), key)
     found = {
         "forge": checkup.forge,
         "root": checkup.root,
@@ -33,11 +33,20 @@ def run(args: argparse.Namespace) -> int:
     }
     if args.json:
         diagnostics = [each.to_json() for each in checkup.diagnostics]
-        emit({"lock": checkup.lock, **found, "diagnostics": diagnostics})
+        emit(
+            {"lock": checkup.lock, **found, "ruleset": checkup.ruleset, "diagnostics": diagnostics}
+        )
     else:
         lock = ("lock", f"{checkup.lock}: {_MEANINGS[checkup.lock]}")
         table([lock, *((name, value) for name, value in found.items() if value)])
         if checkup.diagnostics:
             say()
         report(checkup.diagnostics)
+        if checkup.ruleset and checkup.lock != "restricted":
+            say()
+            say(
+                "This ruleset keeps agents from merging. Import it under Settings, Rules, Rulesets:"
+            )
+            for row in json.dumps(checkup.ruleset, indent=2).split("\n"):
+                say(row)
     return 0 if checkup.ok else 1

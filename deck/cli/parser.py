@@ -17,7 +17,8 @@ examples:
   deck build1:/srv/widgets      review another host's, over SSH
 """
 _SOURCE = (
-    "a workspace or a folder of runs, here or at [USER@]HOST:PATH (default: the current workspace)"
+    "a workspace or a folder of runs, here or at [USER@]HOST:PATH, or github:OWNER/REPO "
+    "(default: the current workspace)"
 )
 
 
@@ -86,6 +87,7 @@ def parse(argv: list[str]) -> argparse.Namespace:
         "--changed", metavar="PATH", action="append", help="a file that you changed; name them all"
     )
     request.add_argument("--grounding", metavar="RUN", help="the grounded run behind the change")
+    request.add_argument("--draft", action="store_true", help="on GitHub, as a draft pull request")
     request.add_argument("--wait", action="store_true", help="return when the gates have finished")
 
     status = command("status", "list the runs", json=True)
@@ -114,8 +116,11 @@ def parse(argv: list[str]) -> argparse.Namespace:
     audit.add_argument(
         "commit", nargs="?", metavar="COMMIT", help="say who approved this one, offline"
     )
+    audit.add_argument("--source", metavar="SOURCE", help="a workspace, or github:OWNER/REPO")
     doctor = command("doctor", "check the set-up, and say how strong the lock is", json=True)
-    doctor.add_argument("source", metavar="SOURCE", nargs="?", help="a workspace, or HOST:PATH")
+    doctor.add_argument(
+        "source", metavar="SOURCE", nargs="?", help="a workspace, HOST:PATH or github:OWNER/REPO"
+    )
     doctor.add_argument("--key", metavar="FILE", help="your key (default: from init)")
 
     verify = command("verify", "run, in a sandbox, the gates that lack trusted evidence")

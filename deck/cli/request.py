@@ -1,5 +1,6 @@
 """`deck request`."""
 
+import sys
 from argparse import Namespace
 from pathlib import Path
 
@@ -23,14 +24,20 @@ def run(args: Namespace) -> int:
         claims=claims,
         changed=args.changed,
         grounding=args.grounding,
+        draft=args.draft,
     )
     run_id = asked.run_dir.run_id
     if not args.json:
         say(f"Asked to merge {asked.candidate.branch} into {asked.candidate.target}: run {run_id}")
+    pull, failure = asked.on_github()
+    if failure:
+        say(f"The request is recorded, but not on GitHub. {failure}", to=sys.stderr)
+    elif pull and not args.json:
+        say(f"Pull request: {pull}")
     if args.wait:
         asked.wait()
     if args.json:
-        emit({"runId": run_id})
+        emit({"runId": run_id, **({"pullRequest": pull} if pull or failure else {})})
     elif args.wait or asked.candidate.tree is None:
         bench.refresh()
         say()

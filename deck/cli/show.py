@@ -1,9 +1,11 @@
 """`deck show`."""
 
 import contextlib
+import re
 from argparse import Namespace
 from collections.abc import Sequence
 
+from deck.assess.github.shadows import follow_pulls
 from deck.assess.survey import Survey
 from deck.cli.output import emit, say, table
 from deck.core.diagnostics import DeckError, Diagnostic
@@ -20,7 +22,8 @@ from deck.store.source import Source, open_source
 
 def run(args: Namespace) -> int:
     with contextlib.closing(open_source(args.source or ".")) as source:
-        detail = Survey(source).detail(_find(source, args.run))
+        survey = Survey(source)
+        detail = survey.detail(_of_pull(survey, args.run) or _find(source, args.run))
     if args.json:
         emit(detail_json(detail))
     else:
@@ -43,6 +46,7 @@ def print_detail(detail: Detail) -> None:
         facts.append(("merge", f"{what.branch} {head} into {what.target} {base}"))
         facts += signature_facts(merge.signatures)
     table(facts)
+    _section("Notes", [(note,) for note in (merge.pull.notes if merge and merge.pull else ())])
     _section("Gates", [_gate(gate) for gate in detail.gates])
     _section("Logs", [(g.name, _log(g)) for g in detail.gates if g.failed and _log(g)])
     _section("Items", [(name, f"reported {status}") for name, status in detail.items.items()])
@@ -63,6 +67,22 @@ def print_detail(detail: Detail) -> None:
     )
     _section("Next", [(each.action, each.description) for each in detail.next_options])
     _section("Risk flags", [(flag,) for flag in detail.risk_flags])
+
+
+def _of_pull(survey: Survey, wanted: str) -> str | None:
+    """`pr-12` also finds the run that the pull request is joined to."""
+    if not (found := re.fullmatch(r"(?:pr-|#)([0-9]{1,16})", wanted)):
+        return None
+    survey.source.sweep()
+    survey.try_read()
+    follow_pulls(survey)
+    number, github = int(found[1]), survey.github
+    joined = [run_id for run_id, its in (github.joins if github else {}).items() if its == number]
+    names = (f"pr-{number}", *sorted(joined, reverse=True))
+    run_id = next((each for each in names if each in survey.source.summaries()), None)
+    if run_id is None and (problem := survey.problem_for(())):
+        raise DeckError(problem)
+    return run_id
 
 
 def _find(source: Source, wanted: str) -> str:
@@ -94,6 +114,7 @@ def _section(title: str, rows: Sequence[Sequence[str]]) -> None:
 
 def _gate(gate: GateResult) -> tuple[str, ...]:
     notes = [
+        gate.source and "on the forge",
         gate.claimed and f"claimed {gate.claimed}",
         gate.tests is not None and count(gate.tests, "test"),
         gate.seconds is not None and duration(gate.seconds),

@@ -5,6 +5,7 @@ import sys
 import time
 from argparse import Namespace
 
+from deck.assess.github.shadows import follow_pulls
 from deck.assess.survey import Survey
 from deck.cli.output import emit, report, say, table
 from deck.core.diagnostics import Diagnostic
@@ -30,9 +31,10 @@ def _list(sources: dict[str, Source], args: Namespace) -> int:
     for source in sources.values():
         source.sweep()
         survey = Survey(source)
-        listed = [each for each in source.summaries().values() if args.all or not each.archived]
         survey.try_read()
-        runs += [survey.row(each)[0] for each in listed]
+        follow_pulls(survey, poll=True)
+        listed = [each for each in source.summaries().values() if args.all or not each.archived]
+        runs += [survey.tagged(survey.row(each)[0]) for each in listed]
         source.save_index()
         forge_problem = filter(None, [survey.problem_for(listed)])
         problems += [*source.problems(), *forge_problem, *_alarms(survey)]

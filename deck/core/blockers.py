@@ -92,12 +92,18 @@ def _of_candidate(facts: MergeFacts) -> Iterator[Blocker]:
 
 
 def _of_evidence(facts: MergeFacts) -> Iterator[Blocker]:
-    if not facts.policy.gates and not facts.policy.allow_no_gates:
+    if not facts.policy.push_methods:
+        message = "The policy allows only `rebase`, which needs GitHub."
+        yield Blocker("no_merge_method", f"{message} Allow another under `mergeMethods`.")
+    if not (facts.policy.gates or facts.policy.checks or facts.policy.allow_no_gates):
         advice = "Add one to the policy, or set `allowNoGates: true`."
         yield Blocker("no_gates", f"The policy has no gates, so nothing was checked. {advice}")
     # With no tree, the candidate's own blocker says it all.
     for gate in facts.gates if facts.candidate.tree else ():
-        if gate.status != "pass":
+        if gate.source:
+            advice = "Give it a command to `run` in the policy."
+            yield Blocker("check_unavailable", f"{gate.name} is missing. {gate.reason} {advice}")
+        elif gate.status != "pass":
             advice = _GATE_ADVICE.get(gate.status, f"is {gate.status}.")
             if gate.status == "blocked" and gate.reason:
                 advice = f"could not start. {gate.reason}"

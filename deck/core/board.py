@@ -16,6 +16,7 @@ class Lock:
     source: str
     branch: str | None  # the root branch; None until a policy is on the forge
     level: LockLevel
+    note: str = ""  # what keeps the forge from being read
 
 
 @dataclass(frozen=True)
@@ -58,8 +59,11 @@ class Offer:
 
 @dataclass(frozen=True)
 class Outcome:
-    """`merged` is read back from the forge. `unknown` means that the forge could not be read."""
+    """`merged` is read back from the forge. `unknown` means that the forge could not be read.
 
-    kind: Literal["merged", "cosigned", "refused", "unknown"]
+    `differs`: GitHub merged something other than what was signed.
+    """
+
+    kind: Literal["merged", "cosigned", "queued", "differs", "refused", "unknown"]
     message: str
     commit: str | None = None

@@ -10,7 +10,7 @@ from deck.core.authored import Authored
 from deck.core.config import Config
 from deck.core.plans.model import Plan
 from deck.core.plans.scope import Scope
-from deck.core.policy import Policy
+from deck.core.policy import ForgeCheck, Policy
 from deck.core.procedures.lexrunner import LexRunnerProcedure
 from deck.core.procedures.model import Persona, Procedure
 
@@ -23,6 +23,7 @@ MODELS: Mapping[str, type[Authored]] = {
     "scope": Scope,
 }
 _SCALAR = ["string", "number", "boolean"]
+_SWITCH = ["on", "off", "yes", "no", "none", True, False]
 
 
 def _one_or_many(full: JsonSchemaValue) -> JsonSchemaValue:
@@ -35,6 +36,7 @@ _SHORT_FORMS: Mapping[str, Callable[[JsonSchemaValue], JsonSchemaValue]] = {
     "_as_whole": lambda full: {"enum": [1, "1"]} if "const" in full else full,
     "_as_seconds": lambda full: {**full, "type": ["number", "string"], "pattern": r"^\s*\d"},
     "_as_list": _one_or_many,
+    "_as_signals": lambda full: {"anyOf": [_one_or_many(full), {"enum": _SWITCH}]},
     "_as_items": lambda full: {**full, "type": ["array", "null"]},
     "_as_words": lambda full: {**full, "type": ["array", "string"]},
     "_as_test": lambda full: {"anyOf": [full, {"type": [*_SCALAR, "array", "null"]}]},
@@ -69,6 +71,10 @@ class _AsWritten(GenerateJsonSchema):
 def schema_of(kind: str) -> dict[str, Any]:
     schema = MODELS[kind].model_json_schema(schema_generator=_AsWritten)
     schema["properties"]["$schema"] = {"type": "string"}
+    if kind == "policy":
+        schema["$defs"]["ForgeCheck"] = ForgeCheck.model_json_schema(schema_generator=_AsWritten)
+        either = [{"$ref": f"#/$defs/{name}"} for name in ("Gate", "ForgeCheck")]
+        schema["properties"]["gates"]["additionalProperties"] = {"anyOf": either}
     if kind == "procedure":
         foreign = LexRunnerProcedure.model_json_schema(schema_generator=_AsWritten)
         shared = {**schema.pop("$defs"), **foreign.pop("$defs")}

@@ -6,11 +6,12 @@ from typing import Literal
 from deck.core.changes import FileChange
 from deck.core.digests import digest
 from deck.core.gates import GateResult
+from deck.core.github.records import Pull
 from deck.core.grounding.records import Grounding
 from deck.core.remarks import Remark
 from deck.core.team.signatures import Signatures
 
-Method = Literal["merge", "squash"]
+Method = Literal["merge", "squash", "rebase"]
 GapSeverity = Literal["blocking", "review", "hint"]
 # The trees that a candidate is compared with: the base; the base's tests and harness on the new
 # source; and the new tests on the base's source, which can only give a hint.
@@ -65,6 +66,20 @@ class Blocker:
 
 
 @dataclass(frozen=True)
+class PullView:
+    """The pull request that a request is on GitHub."""
+
+    record: Pull
+    joined: bool  # to a run of the workspace's
+    methods: tuple[Method, ...] = ()
+    queue: bool = False  # the button hands it to a merge queue
+    needs_review: bool = False  # a rule asks for approving reviews
+    apart: tuple[GateResult, ...] = ()  # optional checks that did not run, and block nothing
+    notes: tuple[str, ...] = ()
+    flaw: str | None = None  # a few words for its row: it is out of date, or landed unapproved
+
+
+@dataclass(frozen=True)
 class Assessment:
     """A request as the calling user's deck judges it, from its own mirror."""
 
@@ -82,6 +97,12 @@ class Assessment:
     grounding: Grounding | None = None  # the plan that it rests on
     rests_on: tuple[str, ...] = ()  # for an umbrella, its items' own runs
     signatures: Signatures | None = None  # None where one plain signature is all it takes
+    pull: PullView | None = None
+
+    @property
+    def own_checks(self) -> tuple[GateResult, ...]:
+        """Those that deck runs itself."""
+        return tuple(each for each in self.checks if each.source is None)
 
     @property
     def checks(self) -> tuple[GateResult, ...]:

@@ -4,12 +4,14 @@ import re
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
 from deck.core.authored import (
     Authored,
     FirstVersion,
     Seconds,
     Text,
+    Whole,
     build,
     check_version,
     read_document,
@@ -62,17 +64,44 @@ class Gate(Command):
         return re.search(r"\$\{?DECK_JUNIT\b", self.run) is not None
 
 
+class ForgeCheck(Authored):
+    """A gate that the forge's CI runs, and deck only reads."""
+
+    check: Annotated[Text, _matching(r".*\S.*", "Give the check's name, as GitHub shows it")]
+    app: Whole | None = Field(default=None, ge=1)  # the id of the app that must report it
+
+
+def _of_kind(gates: Any, *, checks: bool) -> Any:
+    if not isinstance(gates, dict):
+        return {} if checks else gates
+    return {n: g for n, g in gates.items() if (isinstance(g, dict) and "check" in g) == checks}
+
+
+def _commands_only(gates: Any) -> Any:
+    return _of_kind(gates, checks=False)
+
+
+def _checks_only(gates: Any) -> Any:
+    return _of_kind(gates, checks=True)
+
+
 class Policy(Authored):
     version: FirstVersion
     protected: Annotated[tuple[str, ...], BeforeValidator(rules.branches)]
     reviewers: dict[Person, Keys]
     verifiers: dict[Person, Keys] = Field(default_factory=dict)
     setup: Command | None = None
-    gates: dict[GateName, Gate] = Field(default_factory=dict)
+    # Both kinds are written under `gates`. Nothing that runs gates ever meets a check.
+    checks: SkipJsonSchema[Annotated[dict[GateName, ForgeCheck], BeforeValidator(_checks_only)]] = (
+        Field(default_factory=dict, alias="gates", exclude=True)
+    )
+    gates: Annotated[dict[GateName, Gate], BeforeValidator(_commands_only)] = Field(
+        default_factory=dict
+    )
     require_sandbox: bool = False
     require_grounding: bool = False
     allow_no_gates: bool = False
-    merge_methods: tuple[Method, ...] = Field(default=("merge", "squash"), min_length=1)
+    merge_methods: tuple[Method, ...] = Field(default=("merge", "squash", "rebase"), min_length=1)
     approvals: ApprovalRules = ()
     overrides: OverrideRules = ()
 
@@ -93,10 +122,16 @@ class Policy(Authored):
         return self.protected[0]
 
     @property
+    def push_methods(self) -> tuple[Method, ...]:
+        """Where deck pushes the signed commit itself. Only GitHub can rebase."""
+        return tuple(each for each in self.merge_methods if each != "rebase")
+
+    @property
     def rules(self) -> Rules:
         approvals = tuple(each.quorum for each in self.approvals)
         overrides = tuple(each.allowance for each in self.overrides)
-        return Rules(self.protected, self.reviewers, tuple(self.gates), approvals, overrides)
+        gates = (*self.gates, *self.checks)
+        return Rules(self.protected, self.reviewers, gates, approvals, overrides)
 
     def definition(self, gate: str) -> str:
         """A digest of everything that decides what a gate does.

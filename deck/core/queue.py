@@ -7,14 +7,15 @@ from operator import attrgetter
 from typing import Literal, get_args
 
 from deck.core.diagnostics import Diagnostic
+from deck.core.filters import Filter
 from deck.core.runs import Need, Summary
 from deck.core.text import count
 
-Group = Literal["human", "problems", "agent", "gates", "done"]
+Group = Literal["human", "problems", "reviewers", "agent", "gates", "done"]
 
 _NEEDS: dict[str, int] = {need: rank for rank, need in enumerate(get_args(Need))}
 _REWORK = ("gap", "failed", "conflict", "returned")
-_ARCHIVED = ("archived", "is:archived")
+_ALL = Filter()
 _QUIET_SECONDS = 300
 
 
@@ -34,7 +35,7 @@ class Counts:
 
 
 def group_of(run: Summary) -> Group:
-    return run.waiting_on or "done"
+    return "reviewers" if run.need == "waiting" else run.waiting_on or "done"
 
 
 def silence(run: Summary, now: float) -> str | None:
@@ -77,18 +78,17 @@ class Queue:
         running = groups["agent"] + groups["gates"] - rework
         return Counts(groups["human"], gaps, rework, running, len(self._finished.live))
 
-    def arrange(self, problems: Iterable[Diagnostic] = (), query: str = "") -> tuple[Section, ...]:
-        """Group what matches every word of `query`. `-word` excludes; `archived` is the archive."""
-        words = query.casefold().split()
-        archive = any(word in _ARCHIVED for word in words)
-        terms = [word for word in words if word not in (*_ARCHIVED, "-")]
+    def arrange(
+        self, problems: Iterable[Diagnostic] = (), wanted: Filter = _ALL
+    ) -> tuple[Section, ...]:
+        """Group what fits the filter. The archive is a shelf of its own."""
         groups: dict[Group, list[Summary | Diagnostic]] = {group: [] for group in get_args(Group)}
-        for run in _matching(self._open, archive, terms):
+        for run in _matching(self._open, wanted):
             groups[group_of(run)].append(run)
-        groups["done"] += self._finished.matching(archive, terms)
-        if not archive:
+        groups["done"] += self._finished.matching(wanted)
+        if not wanted.opens_archive:
             ordered = sorted(dict.fromkeys(problems), key=lambda each: (each.path, each.code))
-            groups["problems"] += [each for each in ordered if _matches(terms, f"problem {each}")]
+            groups["problems"] += [each for each in ordered if wanted.fits(each)]
         return tuple(Section(group, tuple(entries)) for group, entries in groups.items() if entries)
 
 
@@ -100,12 +100,12 @@ class _Finished:
         self._ordered = sorted(runs, key=attrgetter("run_id"))
         self._ordered.sort(key=lambda run: run.updated_at or run.created_at or 0.0, reverse=True)
         self.live = [run for run in self._ordered if not run.archived]
-        self._last: tuple[bool, list[str], list[Summary]] = (False, [], self.live)
+        self._last = _ALL, self.live
 
-    def matching(self, archive: bool, terms: list[str]) -> list[Summary]:
-        if self._last[:2] != (archive, terms):
-            self._last = archive, terms, _matching(self._ordered, archive, terms)
-        return self._last[2]
+    def matching(self, wanted: Filter) -> list[Summary]:
+        if self._last[0] != wanted:
+            self._last = wanted, _matching(self._ordered, wanted)
+        return self._last[1]
 
 
 def _place(run: Summary) -> tuple[int, float, str, str]:
@@ -113,16 +113,6 @@ def _place(run: Summary) -> tuple[int, float, str, str]:
     return _NEEDS[run.need], -(run.created_at or run.updated_at or 0), run.run_id, run.source
 
 
-def _matching(runs: list[Summary], archive: bool, terms: list[str]) -> list[Summary]:
-    shelf = (run for run in runs if run.archived == archive)
-    return [run for run in shelf if not terms or _matches(terms, _searchable(run))]
-
-
-def _searchable(run: Summary) -> str:
-    fields = (run.need, run.state, run.repo, run.task, run.note, run.mode, run.procedure)
-    return " ".join(filter(None, (*fields, run.run_id, "draft" * run.draft)))
-
-
-def _matches(terms: list[str], text: str) -> bool:
-    text = text.casefold()
-    return all(term[1:] not in text if term[0] == "-" else term in text for term in terms)
+def _matching(runs: list[Summary], wanted: Filter) -> list[Summary]:
+    archive = wanted.opens_archive
+    return [run for run in runs if run.archived == archive and wanted.fits(run)]

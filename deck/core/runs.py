@@ -61,6 +61,7 @@ class Summary:
     is_request: bool = False  # if so, its state is only a claim until `assess` has judged it
     needs_check: bool = False  # a request, or a run whose procedure `assess` must replay
     draft: bool = False  # it follows definitions that are not on the forge
+    tags: tuple[str, ...] = ()  # KIND:VALUE, for the filter
     stale: bool = False  # its host is not answering
 
     @property

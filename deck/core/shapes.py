@@ -4,7 +4,7 @@ from typing import Any
 
 from deck.core.gates import GateResult
 from deck.core.grounding.report import grounding_json
-from deck.core.merging import Assessment, Gap
+from deck.core.merging import Assessment, Gap, PullView
 from deck.core.runs import Decision, Detail, Feedback, Option, PendingDecision, Summary
 from deck.core.team.shapes import override_json, signatures_json
 from deck.core.times import to_iso
@@ -29,6 +29,7 @@ def summary_json(summary: Summary) -> Json:
         "stale": summary.stale,
         "viewOnly": summary.view_only,
         "draft": summary.draft,
+        "tags": list(summary.tags),
     }
 
 
@@ -128,10 +129,23 @@ def merge_json(merge: Assessment) -> Json:
         "reviewer": merge.merged_by,
         "signatures": signatures_json(merge.signatures),
         "override": override_json(merge.signatures.override if merge.signatures else None),
+        "pullRequest": merge.pull and _pull_json(merge.pull),
         "comparisons": [
             {"gate": each.name, "trial": each.item, "status": each.status} for each in merge.trials
         ],
         "blockers": [{"code": each.code, "message": each.message} for each in merge.blockers],
+    }
+
+
+def _pull_json(view: PullView) -> Json:
+    pull = view.record
+    return {
+        "number": pull.number,
+        "url": pull.url,
+        "state": pull.state,
+        "draft": pull.draft,
+        "methods": list(view.methods),
+        "notes": list(view.notes),
     }
 
 

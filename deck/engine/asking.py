@@ -2,6 +2,7 @@
 
 import contextlib
 
+from deck.assess.github.publishing import publish
 from deck.assess.jobs import job_for
 from deck.assess.moves import Moves
 from deck.assess.survey import Reading
@@ -16,10 +17,18 @@ from deck.verify import launch
 
 
 def ask(
-    bench: Workbench, moves: Moves, branch: object, into: object, title: str | None = None
+    bench: Workbench,
+    moves: Moves,
+    branch: object,
+    into: object,
+    title: str | None = None,
+    *,
+    draft: bool = False,
 ) -> None:
     """Raises DeckError before anything is added."""
     reading, candidate = candidate_for(bench, branch, into)
+    # Before the gates start, since a verifier would wait for this run's lock during the push.
+    pull = publish(reading, moves, candidate, title, draft=draft)
     job = job_for(bench.project, reading.forge, moves.run_dir, candidate, allow_unsandboxed=True)
     if job:
         launch.start(job)
@@ -27,7 +36,7 @@ def ask(
     changed = bench.files_changed(candidate.head or "")
     if plans := plans_for(bench, moves.course, candidate.branch):
         what["grounding"] = plans
-    moves.add(Event("merge_requested", {**what, "title": title, "files": changed}))
+    moves.add(Event("merge_requested", {**what, **pull, "title": title, "files": changed}))
     with contextlib.suppress(DeckError):  # Without it, asking again starts a second run.
         name_run(bench.workspace, candidate, moves.run_dir.run_id)
 

@@ -114,6 +114,7 @@ class Engine:
         *,
         grounding: str | None = None,
         agent: str | None = None,
+        draft: bool = False,
     ) -> Json:
         responses.check_size([branch, into, title, str(claims), changed], "title")
         asked = request_merge(
@@ -125,8 +126,10 @@ class Engine:
             changed=changed,
             grounding=grounding,
             agent=agent,
+            draft=draft,
         )
-        return self._status(asked.run_dir.run_id)
+        status, (_, failure) = self._status(asked.run_dir.run_id), asked.on_github()
+        return {**status, "notPublished": failure} if failure else status
 
     def list_procedures(self, mode: str | None = None) -> Json:
         return library.procedures_json(self.bench, self.catalog(), mode)

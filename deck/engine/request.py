@@ -37,6 +37,11 @@ class Asked:
     candidate: Candidate
     trees: tuple[str, ...]  # the merged one, and those that it is compared with
 
+    def on_github(self) -> tuple[str | None, str | None]:
+        """Its pull request, or why it has none. Neither on another forge. Raises DeckError."""
+        asked = [e for e in self.run_dir.read().run.events if e.type == "merge_requested"]
+        return (asked[-1].text("pull"), asked[-1].text("unpublished")) if asked else (None, None)
+
     def wait(self) -> None:
         launch.wait(self.run_dir, self.trees)
 
@@ -51,6 +56,7 @@ def request_merge(
     changed: Sequence[str] | None = None,
     grounding: str | None = None,
     agent: str | None = None,
+    draft: bool = False,
 ) -> Asked:
     """Record the request and start the gates. Raises DeckError."""
     bench.read()
@@ -73,7 +79,7 @@ def request_merge(
                 branches.arrange(bench, moves)
                 moves.add(Event("decided", {"action": MERGE_ACTION}))
             if moves.course.phase in ("merge", "merge_due"):
-                ask(bench, moves, candidate.branch, candidate.target, title)
+                ask(bench, moves, candidate.branch, candidate.target, title, draft=draft)
             elif problem := drive(bench, moves):
                 raise DeckError(problem)
             moves.edit.add(*claimed)

@@ -47,7 +47,8 @@ def _settle(client: Client, pull: Pull, sent: MergeResult) -> MergeResult:
         message = f"It is merged into {now.target}."
         # After a refusal, it was someone else who merged it.
         earlier = sent.earlier or sent.kind in ("refused", "head_moved", "limited")
-        return MergeResult("merged", message, sent.commit or now.merged_as, earlier=earlier)
+        made = sent.commit or now.merged_as
+        return MergeResult("merged", message, made, earlier=earlier, target=now.target)
     if sent.kind == "merged" and not sent.earlier:
         return sent  # A read can lag behind the write.
     if now.head and now.head != pull.head:

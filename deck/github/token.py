@@ -4,6 +4,7 @@ import base64
 import os
 import re
 import subprocess
+from collections.abc import Mapping
 from typing import SupportsIndex
 
 from deck.core.diagnostics import error
@@ -55,6 +56,12 @@ class Token:
         for index, (key, value) in enumerate(settings):
             variables |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
         return variables
+
+
+def without_tokens(environment: Mapping[str, str]) -> dict[str, str]:
+    """For a process that runs an agent's code, where a child could read its parent's variables."""
+    secret = re.compile(r"(GH|GITHUB|DECK)_(\w+_)?TOKEN")
+    return {name: value for name, value in environment.items() if not secret.fullmatch(name)}
 
 
 def login_advice(host: Host) -> str:

@@ -25,6 +25,7 @@ from deck.core.trust import Trust
 from deck.git.diff import Diff, open_diff
 from deck.git.keys import public_half
 from deck.review import alarms, answers, landing, trust, weaving
+from deck.review.github import pulls
 from deck.review.signing import Prompts, Signer
 from deck.review.station import Station
 from deck.store.source import Source, open_source
@@ -75,6 +76,7 @@ class Desk:
             station.stop()
 
     def detail(self, key: RunKey) -> Detail:
+        pulls.watch(self._survey(key), key.run_id)
         return self._survey(key).detail(key.run_id)
 
     def open_diff(self, key: RunKey, assessment: Assessment) -> Diff:
@@ -107,7 +109,7 @@ class Desk:
                 return
         judged = self._open_request(key)
         reading, assessment = judged.reading, judged.assessment
-        if any(gate.status in UNDER_WAY for gate in assessment.checks):
+        if any(gate.status in UNDER_WAY for gate in assessment.own_checks):
             raise error("gates_running", key.run_id, "The gates are already running.")
         if not self.has_sandbox() and (reading.forge.policy.require_sandbox or not unsandboxed):
             message = "There is no sandbox here to run an agent's code in."
@@ -158,7 +160,15 @@ class Desk:
         run = run_dir.append(Event("sent_back", fields))
         number = run.request.number if run.request else 0
         Notes(run_dir).record_send_back(Feedback(message, time.time(), head, by, gaps), number)
-        self._touch(key)
+        try:
+            pulls.request_changes(survey, outlook.assessment, message)
+        finally:
+            self._touch(key)
+
+    def mark_ready(self, key: RunKey, seen: Candidate) -> None:
+        """Take a pull request out of draft. That merges nothing."""
+        with self._steering(key) as survey:
+            pulls.mark_ready(survey, key.run_id, seen)
 
     def answer(
         self,
@@ -296,6 +306,7 @@ class Desk:
 
     def _signing_key(self, survey: Survey) -> Path:
         if key := self._key_for(survey):
+            pulls.trust_own_key(survey, key)
             return key
         advice = "Start deck with --key FILE, or run `deck init` to have one remembered."
         raise error("no_key", "", "deck has no key to sign with.", advice)

@@ -4,12 +4,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from deck.assess.assessment import run_trailer
+from deck.assess.github import approvals
 from deck.assess.project import ForgeState
 from deck.assess.survey import Judged, Survey
 from deck.assess.verdicts import Verdicts
 from deck.core.board import Offer, Outcome
 from deck.core.diagnostics import DeckError, error
-from deck.core.merging import Assessment, Candidate, Method
+from deck.core.github.addresses import PUBLIC
+from deck.core.merging import Assessment, Candidate, Method, PullView
 from deck.core.runs import RunKey
 from deck.core.team.blocking import cosigns, in_the_way
 from deck.core.text import one_line
@@ -17,6 +19,7 @@ from deck.git.keys import public_half
 from deck.git.remote import HEADS
 from deck.lock.approval import Approval, gate_trailer
 from deck.review import cosigning
+from deck.review.github import pulls, sending
 from deck.review.local import LocalForge
 from deck.review.push import check_pushable, push
 from deck.review.signing import Signer, cancelled
@@ -28,13 +31,16 @@ def make_offer(
     survey: Survey, run: RunKey, seen: Candidate, key: Path, overriding: bool = False
 ) -> Offer:
     """Freeze the candidate that is on screen. Raises DeckError if it may not land."""
+    pulls.reread(survey, run.run_id)
     judged = survey.judge(run.run_id, survey.read())
     assessment, forge = judged.assessment, judged.reading.forge
     if not assessment.merged_as and (moved := next(_moves(seen, assessment.candidate), None)):
         raise error("candidate_moved", run.run_id, moved, "Look again.")
     _check_landable(judged, overriding)
     title = judged.seen.run.task or assessment.candidate.branch
-    methods = forge.policy.merge_methods
+    if view := assessment.pull:
+        title = f"#{view.record.number} {title if view.joined else view.record.title}"
+    methods = _methods(judged)
     return Offer(run, title, assessment, methods, reviewer_of(forge, key), overriding)
 
 
@@ -52,6 +58,8 @@ def land(survey: Survey, offer: Offer, method: Method, signer: Signer) -> Outcom
             raise cancelled()
     except DeckError as refusal:
         return Outcome("refused", f"{refusal.diagnostic.advice} {_NOTHING}")
+    if judged.reading.forge.github:
+        return sending.send(survey, judged, approval, method, signer.prompts.step)
     signer.prompts.step(f"Pushing to {offer.assessment.candidate.target}.")
     return _send(survey, judged, approval)
 
@@ -75,10 +83,18 @@ def reviewer_of(forge: ForgeState, key: Path) -> str:
     raise error("key_not_listed", key, message, "Start deck with --key and a listed key.")
 
 
+def _methods(judged: Judged) -> tuple[Method, ...]:
+    view = judged.assessment.pull
+    return view.methods if view else judged.reading.forge.policy.push_methods
+
+
 def _check_landable(judged: Judged, overriding: bool) -> None:
     assessment, reading = judged.assessment, judged.reading
     if blockers := in_the_way(assessment, overriding=overriding):
         raise error(blockers[0].code, "", " ".join(each.message for each in blockers[:3]))
+    if not reading.forge.github and PUBLIC.repo_at(reading.forge.address):
+        message = "This forge is github.com, but the environment names another GitHub."
+        raise error("bad_github_url", "", message, "Unset GITHUB_SERVER_URL and GITHUB_API_URL.")
     if cosigns(assessment) and reading.forge.is_workspace:
         return  # No checkout is touched.
     if reading.forge.is_workspace:
@@ -90,6 +106,7 @@ def _check_landable(judged: Judged, overriding: bool) -> None:
 
 def _unchanged(survey: Survey, offer: Offer) -> Judged:
     try:
+        pulls.reread(survey, offer.run.run_id)
         judged = survey.judge(offer.run.run_id, survey.read())
     except DeckError as cause:
         if cause.diagnostic.code != "unknown_run":
@@ -98,7 +115,7 @@ def _unchanged(survey: Survey, offer: Offer) -> Judged:
     now = judged.assessment
     if now.merged_as:
         message = f"It has already been merged by {now.merged_by}, as {now.merged_as[:7]}."
-        raise error("already_merged", "", message)
+        raise error("already_merged", "", message if now.merged_by else now.blockers[0].message)
     if moved := next(_differences(offer.assessment, now), None):
         raise error("candidate_moved", "", moved)
     _check_landable(judged, offer.overriding)
@@ -127,15 +144,22 @@ def _differences(was: Assessment, now: Assessment) -> Iterator[str]:
     # A hint may arrive late, and asks for nothing.
     if any(gap.severity != "hint" for gap in set(was.gaps) ^ set(now.gaps)):
         yield "The gaps changed while you were reading."
+    if was.pull and now.pull and not now.blockers and _terms(was.pull) != _terms(now.pull):
+        yield "The pull request, or the ways to merge it, changed while you were reading."
     if cosigning.terms(was) != cosigning.terms(now):
         yield "The signatures changed while you were reading. Open the dialog again."
+
+
+def _terms(view: PullView) -> object:
+    return view.record.number, view.methods, view.queue
 
 
 def _sign(judged: Judged, offer: Offer, method: Method, signer: Signer) -> str:
     assessment, forge = offer.assessment, judged.reading.forge
     what = assessment.candidate
-    if method not in forge.policy.merge_methods:
-        raise error("method_not_allowed", "", f"The policy does not allow the method {method}.")
+    if method not in _methods(judged):
+        who = "GitHub or the policy" if forge.github else "The policy"
+        raise error("method_not_allowed", "", f"{who} does not allow the method {method}.")
     if what.base is None or what.head is None or what.tree is None:
         raise error("candidate_moved", "", "There is no merged tree to sign.", "Look again.")
     signatures = judged.assessment.signatures
@@ -148,7 +172,11 @@ def _sign(judged: Judged, offer: Offer, method: Method, signer: Signer) -> str:
         run=run_trailer(offer.run.run_id),
         evidence=f"sha256:{assessment.evidence_digest}",
         gates=tuple(
-            gate_trailer(gate.name, gate.status, from_forge=gate.source is not None)
+            gate_trailer(
+                gate.name,
+                gate.status,
+                from_forge=bool(gate.source) and gate.name not in forge.policy.checks,
+            )
             for gate in assessment.gates
         ),
         gaps=tuple(gap.id for gap in assessment.gaps if gap.acknowledged),
@@ -156,9 +184,12 @@ def _sign(judged: Judged, offer: Offer, method: Method, signer: Signer) -> str:
         override=cosigning.override_in(offer),
     ).trailers()
     title, branch = one_line(offer.title).strip()[:200], one_line(what.branch)
-    verb = "Merged" if method == "merge" else "Squashed"
+    verb = {"merge": "Merged", "squash": "Squashed", "rebase": "Rebased"}[method]
+    if view := assessment.pull:
+        trailers += approvals.trailers(view.record.number, method, queued=view.queue)
     message = f"{title or branch}\n\n{verb} {branch} into {what.target}.\n\n{trailers}"
-    parents = (what.base, what.head) if method == "merge" else (what.base,)
+    # On GitHub it never enters the branch, and keeps the head within reach of every audit.
+    parents = (what.base, what.head) if method == "merge" or view else (what.base,)
     git = judged.reading.project.mirror.git
     return signer.commit(git, what.tree, parents, message, reviewer_of(forge, signer.key))
 
@@ -166,8 +197,11 @@ def _sign(judged: Judged, offer: Offer, method: Method, signer: Signer) -> str:
 def _check_approval(judged: Judged, approval: str) -> None:
     """A forge with no hook would take a commit that the audit then raises an alarm for."""
     forge, mirror = judged.reading.forge, judged.reading.project.mirror
-    verdicts = Verdicts(mirror, forge.root, forge.policy_commit, fresh=True)
-    entry = verdicts.on(approval, judged.assessment.candidate.target)
+    if forge.github:
+        entry = sending.verdict_on(judged, approval)
+    else:
+        verdicts = Verdicts(mirror, forge.root, forge.policy_commit, fresh=True)
+        entry = verdicts.on(approval, judged.assessment.candidate.target)
     if not entry.approved:
         message = f"The signed commit is no approval: {entry.reason}."
         raise error("signing_failed", "", message, "Check that the key and its .pub file match.")

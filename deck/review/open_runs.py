@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from deck.assess.notes import Notes
+from deck.core.gates import UNDER_WAY
 from deck.core.merging import Assessment
 from deck.core.runs import Summary
 from deck.git.remote import Listing
@@ -21,6 +22,12 @@ class _Open:
     assessment: Assessment | None
     run_dir: RunDir | None
     stamp: object
+
+    @property
+    def runs_here(self) -> bool:
+        """The poller tells of what goes on at GitHub."""
+        found = self.assessment
+        return not (found and found.pull) or any(g.status in UNDER_WAY for g in found.own_checks)
 
     @property
     def only_branch(self) -> str | None:
@@ -49,7 +56,7 @@ class OpenRuns:
         return list(self._runs)
 
     def running(self) -> list[str]:
-        return [run_id for run_id, each in self._runs.items() if each.row.need == "gates"]
+        return [i for i, each in self._runs.items() if each.row.need == "gates" and each.runs_here]
 
     def resting_on(self, others: set[str]) -> Iterator[str]:
         for run_id, each in self._runs.items():

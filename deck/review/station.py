@@ -19,6 +19,7 @@ from deck.core.describe import UNCONFIRMED
 from deck.core.diagnostics import DeckError, Diagnostic
 from deck.core.gates import UNDER_WAY
 from deck.core.runs import Summary
+from deck.review.github.watching import Watching, header_note
 from deck.review.open_runs import OpenRuns
 from deck.review.worklist import Lane, Worklist
 from deck.store import pace
@@ -67,6 +68,7 @@ class Station:
         self._told_at = self._looked_at = self._save_at = 0.0
         self._tick = _TICK_SECONDS
         self._fault: Diagnostic | None = None
+        self._pulls = Watching(self.survey, lambda ids, read: self.touch(ids, read_forge=read))
         self._courier = None if read_only else courier_for(source, self.touch)
 
     def start(self) -> None:
@@ -76,6 +78,7 @@ class Station:
 
     def stop(self) -> None:
         self._stopped = True
+        self._pulls.stop()
         if self._courier:
             self._courier.stop()
         self.survey.source.close()
@@ -166,6 +169,8 @@ class Station:
             if (summary := self._summaries.get(run_id)) is None:
                 continue
             row, judged = self.survey.row(summary)
+            if judged and judged.reading.forge.github and row.waiting_on:
+                self._pulls.hurry(run_id, judged.seen.run.request)
             if judged and not self._read_only and self._reverify(judged):
                 row, judged = self.survey.row(summary)
             run_dir = self.survey.source.run_dir(run_id) if row.waiting_on else None
@@ -175,7 +180,7 @@ class Station:
         return told
 
     def _take(self, summary: Summary, row: Summary) -> None:
-        self._found[row.run_id] = row
+        self._found[row.run_id] = self.survey.tagged(row)
         if row.need == "merged" and summary.waiting_on and not self._read_only:
             self._record_merge(row.run_id)
 
@@ -198,13 +203,17 @@ class Station:
         reading = self._judged_by = self.survey.reading
         self.alarms = reading.forge.alarms if reading else ()
         self._follow_forge(last, reading)
+        if listed := self._pulls.begin():
+            self._summaries = self.survey.source.summaries()
+            self._sort_out(listed)
         if due:
             self._work.add("open", self._open.in_doubt())
         if reading is None:
             self.lock = Lock(self.survey.source.name, None, "unknown")
         elif asked or due or last is None or reading.forge is not last.forge:
             level = lock_strength(project, self._key_for(self.survey), reading.forge)[0]
-            self.lock = Lock(self.survey.source.name, reading.forge.root, level)
+            note = header_note(reading.forge.github)
+            self.lock = Lock(self.survey.source.name, reading.forge.root, level, note)
         return True
 
     def _follow_forge(self, last: Reading | None, reading: Reading | None) -> None:
@@ -232,7 +241,9 @@ class Station:
     def _reverify(self, judged: Judged) -> bool:
         """Run the gates on a candidate that has moved. Unasked, only ever in a sandbox."""
         assessment, forge = judged.assessment, judged.reading.forge
-        statuses = {gate.status for gate in assessment.checks}
+        statuses = {gate.status for gate in assessment.own_checks}
+        if not statuses & set(UNDER_WAY):
+            self._pulls.has_verified(judged.run_dir.run_id)
         codes = {blocker.code for blocker in assessment.blockers}
         once = (judged.run_dir.run_id, assessment.candidate, assessment.policy_commit)
         # The listed verifiers are there so that another host's code need not run on this one.
@@ -245,6 +256,8 @@ class Station:
         project, candidate = judged.reading.project, assessment.candidate
         job = job_for(project, forge, judged.run_dir, candidate, allow_unsandboxed=False)
         if job is None or find_sandbox() is None:
+            return False
+        if not self._pulls.may_verify(judged.run_dir.run_id, assessment):
             return False
         self._verified.add(once)
         with contextlib.suppress(DeckError):  # The row stays stale, and `v` says why.
@@ -272,7 +285,10 @@ class Station:
                     rows[run_id] = row
             self.rows = rows
         forge_problem = self.survey.problem_for(self.rows.values())
-        problems = (*self.survey.source.problems(), *filter(None, (forge_problem, self._fault)))
+        problems = (
+            *self.survey.source.problems(),
+            *filter(None, (forge_problem, self._fault, self._pulls.fault)),
+        )
         if differing or stirred or force or problems != self.problems:
             self.problems = problems
             self._changed(self, differing.keys() | stirred)

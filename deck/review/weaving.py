@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from functools import partial
 
 from deck.assess.definitions import forge_catalog
+from deck.assess.github.publishing import publish
 from deck.assess.jobs import job_for
 from deck.assess.moves import Moves, moving
 from deck.assess.plan_commits import ItemCommit
@@ -132,10 +133,11 @@ def _ask(survey: Survey, moves: Moves) -> None:
     reading = survey.read()
     project, request = reading.project, Request(branch, weaving.batch.plan.target, None, 1)
     candidate = project.candidate(reading.forge, reading.branches, request)
+    pull = publish(reading, moves, candidate, title)
     if job := job_for(project, reading.forge, moves.run_dir, candidate, allow_unsandboxed=False):
         verifiers.start(job)
     what = {name: getattr(candidate, name) for name in ("branch", "target", "head", "base")}
-    moves.add(Event("merge_requested", {**what, "title": title}))
+    moves.add(Event("merge_requested", {**what, **pull, "title": title}))
     with contextlib.suppress(DeckError):
         name_run(project.workspace, candidate, moves.run_dir.run_id)
 

@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from deck.assess.far_project import project_for
 from deck.assess.pins import pin_file
@@ -16,12 +17,13 @@ from deck.core.policy import parse_policy
 from deck.git.command import run, scrubbed_env
 from deck.git.keys import public_half
 from deck.lock.rules import POLICY_PATH
+from deck.setup import github
 from deck.setup.forwarding import forwarded_agent
 from deck.setup.tool_hook.trial import try_hooks
 from deck.store import files
-from deck.store.source import Source
+from deck.store.source import Source, workspace_named
 from deck.store.state import remembered_key
-from deck.store.workspace import Workspace, require_workspace
+from deck.store.workspace import Workspace
 from deck.verify.sandbox import find_sandbox, why_no_sandbox
 
 OLDEST_GIT = (2, 38)
@@ -36,6 +38,7 @@ class Checkup:
     key: Path | None = None
     sandbox: str | None = None
     pin: Path | None = None
+    ruleset: dict[str, Any] | None = None
 
     @property
     def ok(self) -> bool:
@@ -45,7 +48,7 @@ class Checkup:
 def examine_source(source: Source, key: Path | None) -> Checkup:
     """Raises DeckError if it is no workspace."""
     if source.host is None:
-        return examine(require_workspace(Path(source.name)), key)
+        return examine(workspace_named(source.name), key)
     source.sweep()
     # A run's own problems are for `deck status`.
     of_link = [each for each in source.problems() if each.path == source.host.name]
@@ -81,6 +84,7 @@ def examine(
         lock, reasons = lock_strength(project, key, forge)
         found += [*_forge(forge), *_draft(workspace, forge), *reasons]
     found += [*_key(key, forge), *_sandbox(forge), *try_hooks(workspace.root)]
+    found += github.findings(forge)
     found.sort(key=lambda each: ("error", "warning", "info").index(each.severity))
     sandbox, pin = find_sandbox(), pin_file(project.subject).path
     return Checkup(
@@ -91,6 +95,7 @@ def examine(
         key=key,
         sandbox=sandbox.isolation if sandbox else None,
         pin=pin if pin.exists() else None,
+        ruleset=github.ruleset_for(forge),
     )
 
 
@@ -120,7 +125,7 @@ def _draft(workspace: Workspace, forge: ForgeState) -> Iterator[Diagnostic]:
     """The working tree's policy has no force, so even a broken one is only a warning."""
     try:
         draft = files.read(workspace.root, *POLICY_PATH.split("/"))
-        if draft is None or parse_policy(draft) == forge.policy:
+        if draft is None or parse_policy(draft) == forge.policy or not forge.has_policy:
             return
     except DeckError as cause:
         yield from (replace(each, severity="warning") for each in cause.diagnostics)
@@ -142,7 +147,7 @@ def _key(key: Path | None, forge: ForgeState | None) -> Iterator[Diagnostic]:
     except DeckError as cause:
         yield replace(cause.diagnostic, suggestion=f"Restore it. {advice}")
         return
-    if forge and forge.policy.rules.reviewer_with(public) is None:
+    if forge and forge.has_policy and forge.policy.rules.reviewer_with(public) is None:
         message = "The policy on the forge does not list this key, so it cannot approve."
         advice = "Have a reviewer add it under `reviewers`, or start deck with another `--key`."
         yield Diagnostic("key_not_listed", str(key), message, advice, "warning")

@@ -1,6 +1,7 @@
 """Checks authored files as they are on disk. It needs no forge and no git, and writes nothing."""
 
 import contextlib
+import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,9 +19,11 @@ from deck.core.procedures.lint import catalog_faults, shadowed_drafts
 from deck.lock.document import Document
 from deck.lock.quorum import covering
 from deck.lock.rules import POLICY_PATH
+from deck.paths import config_file
 from deck.setup.authored_files import Found, files_named, project_files, project_of
 from deck.setup.last_fetched import last_fetched
 from deck.store.definitions import builtins
+from deck.store.preferences import config_bytes
 
 
 @dataclass
@@ -30,7 +33,18 @@ class Report:
 
 
 def validate(paths: Sequence[Path], here: Path) -> Report:
-    """The named files and folders, or else the project around `here`. Raises DeckError."""
+    """What is named, or else the project around `here` and the user's config. Raises DeckError."""
+    report = _validate(paths, here)
+    if not paths and os.path.exists(config_file()):
+        report.checked.append(str(config_file()))
+        try:
+            parse_config(config_bytes() or b"", str(config_file()))
+        except DeckError as cause:
+            report.diagnostics += cause.diagnostics
+    return report
+
+
+def _validate(paths: Sequence[Path], here: Path) -> Report:
     home = project_of(here)
     if not paths and not (home / ".deck").is_dir():
         message, advice = f"There is no {POLICY_PATH} to check.", "Run `deck init` to write one."
@@ -78,7 +92,7 @@ def _check(project: Path, named: list[Found], here: Path) -> Iterator[Diagnostic
 
 def _policy_faults(file: Found) -> Iterator[Diagnostic]:
     policy = parse_policy(file.data, file.label)
-    if not policy.gates and not policy.allow_no_gates:
+    if not (policy.gates or policy.checks or policy.allow_no_gates):
         message = "The policy has no gates, so nothing can be merged."
         advice, line = "Add a gate, or set allowNoGates.", _document(file).line_of(("gates",))
         yield Diagnostic("no_gates", file.label, message, advice, "warning", line)

@@ -7,15 +7,17 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 
 from deck.core.diagnostics import DeckError, Diagnostic, error
+from deck.core.github.addresses import parse_source
 from deck.core.hosts import Host, far_path
 from deck.core.runs import Detail, Moment, Summary
 from deck.store import files, layouts, pace
 from deck.store.index import Index, index_of
 from deck.store.journal import RunDir
 from deck.store.native import NativeReader
-from deck.store.reader import Reader, is_run_id
+from deck.store.reader import Place, Reader, is_run_id
+from deck.store.shadows import empty_clone
 from deck.store.tracker import Tracker
-from deck.store.workspace import Workspace, workspace_at
+from deck.store.workspace import Workspace, require_workspace, workspace_at
 
 _FIRST_ROWS = 100
 _PROGRESS_SECONDS = 0.2
@@ -26,6 +28,10 @@ def open_source(spec: str, *, may_appear: bool = False) -> "Source":
 
     Any of these may be on another host. Close the source afterwards.
     """
+    if repo := parse_source(spec):
+        source = Source(empty_clone(repo))
+        source.name = repo.address
+        return source
     if not os.path.lexists(spec) and (where := far_path(spec)):
         from deck.store.ssh.source import FarSource
 
@@ -54,6 +60,7 @@ class Source:
         self._top = top
         self._lock = threading.Lock()  # held for one run at a time, never for a whole sweep
         self._trackers: tuple[Tracker, ...] = ()
+        self._adopted: Place | None = None
         self._is_folder_of_runs = False
         self._problems: tuple[Diagnostic, ...] = ()
         self._look_around()
@@ -69,6 +76,14 @@ class Source:
 
     def close(self) -> None:
         """Let go of whatever it holds open."""
+
+    def adopt(self, place: Place) -> None:
+        """Hold the runs in a private folder of this user's too."""
+        with self._lock:
+            if self._adopted != place:
+                own = self._trackers[:-1] if self._adopted else self._trackers
+                self._trackers = (*own, Tracker(NativeReader(place, self.name, view_only=False)))
+                self._adopted = place
 
     def sweep(self, on_progress: Callable[[set[str]], None] | None = None) -> set[str]:
         """The ids of the runs that were added, changed or removed.
@@ -193,7 +208,7 @@ class Source:
             gone = set(self.summaries())
             self.workspace, self._is_folder_of_runs = workspace, of_runs
             more: list[Reader] = layouts.folder_readers(self._top) if of_runs else []
-            self._trackers = tuple(map(Tracker, (*more, *readers)))
+            self._trackers, self._adopted = tuple(map(Tracker, (*more, *readers))), None
         return gone
 
 
@@ -206,3 +221,12 @@ def _duplicate(run_id: str, shown: Tracker, hidden: Tracker) -> Diagnostic:
     message = f"A run in {shown.reader.place.path} has the same id, so this one is not shown."
     path = f"{hidden.reader.place.path}/{run_id}"
     return Diagnostic("duplicate_run", path, message, "Rename it.", "warning")
+
+
+def workspace_named(spec: str | None) -> Workspace:
+    """`github:OWNER/REPO`, a folder in a workspace, or by default the current one."""
+    if spec and (repo := parse_source(spec)):
+        return require_workspace(empty_clone(repo))
+    if spec and not os.path.isdir(os.path.expanduser(spec)):
+        raise _unknown_source(spec)
+    return require_workspace(Path(os.path.expanduser(spec or ".")))

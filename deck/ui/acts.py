@@ -76,6 +76,14 @@ class Acts:
             pause = partial(self._desk().pause, detail.summary.key)
             self._call(pause, "Paused. p resumes it, with your signature.")
 
+    def mark_ready(self, detail: Detail) -> None:
+        from deck.ui.dialogs.ready import ReadyDialog
+
+        if detail.merge:
+            mark = partial(self._desk().mark_ready, detail.summary.key, detail.merge.candidate)
+            dialog = ReadyDialog(detail.summary, partial(self._call, mark, "Marked ready."))
+            self._screen.app.push_screen(dialog)
+
     def abort(self, run: Summary) -> None:
         from deck.ui.dialogs.closing import AbortDialog
 

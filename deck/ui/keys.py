@@ -1,7 +1,6 @@
-"""Every key in one table, which feeds the bindings, footer, help and command palette."""
+"""Which keys apply to what is on screen, and why the others do not. The table is in core/keys."""
 
-from dataclasses import dataclass
-
+from deck.core.keys import Key
 from deck.core.merging import Gap
 from deck.core.risks import holds_only_denials
 from deck.core.runs import Detail
@@ -9,79 +8,10 @@ from deck.core.team.blocking import cosigns, in_the_way
 from deck.core.text import count
 from deck.ui.views.gaps import jumps
 
-
-@dataclass(frozen=True)
-class Key:
-    keys: str
-    shown: str
-    action: str
-    help: str
-    section: str
-    in_palette: bool = True
-
-
-def _section(name: str, *rows: tuple[str, str, str, str], in_palette: bool = True) -> list[Key]:
-    return [Key(*row, name, in_palette) for row in rows]
-
-
-KEYS = (
-    *_section(
-        "Move",
-        ("j,down", "j ↓", "step(1)", "Down"),
-        ("k,up", "k ↑", "step(-1)", "Up"),
-        ("ctrl+d,pagedown", "ctrl+d", "page(1)", "Half a page down"),
-        ("ctrl+u,pageup", "ctrl+u", "page(-1)", "Half a page up"),
-        ("g,home", "g", "edge(-1)", "First"),
-        ("G,end", "G", "edge(1)", "Last"),
-        ("enter", "enter", "open", "Open"),
-        ("escape", "esc", "back", "Back, or clear the filter"),
-        ("left_square_bracket", "[", "turn(-1)", "Previous tab"),
-        ("right_square_bracket", "]", "turn(1)", "Next tab"),
-        in_palette=False,
-    ),
-    *_section(
-        "Review",
-        ("d", "d", "diff", "Read the diff"),
-        ("v", "v", "verify", "Verify: run the gates"),
-        ("a", "a", "answer", "Answer, acknowledge a gap"),
-        ("L", "L", "gap_log", "Go to a gap's log line"),
-        ("x", "x", "send_back", "Send back with a message"),
-        ("m", "m", "merge", "Merge: sign and land"),
-        ("O", "O", "override", "Merge with an override"),
-        ("p", "p", "pause", "Pause or resume the run"),
-        ("X", "X", "abort", "Abort the run"),
-        ("e", "e", "archive", "Archive a finished run"),
-        ("exclamation_mark", "!", "alarm", "Acknowledge an alarm"),
-        ("y", "y", "copy", "Copy the head, id or path"),
-    ),
-    *_section(
-        "Weave",
-        ("space", "space", "mark", "Mark a request"),
-        ("w", "w", "weave", "Weave the marked requests"),
-        ("D", "D", "drop", "Drop an item of a weave"),
-    ),
-    *_section(
-        "Deck",
-        ("slash", "/", "filter", "Filter the queue"),
-        ("T", "T", "trust", "Trust: gap rates by agent"),
-        ("H", "H", "history", "History: who approved what"),
-        ("z", "z", "zoom", "Detail on the whole screen"),
-        ("t", "t", "app.toggle_theme", "Dark or light theme"),
-        ("question_mark", "?", "help", "Help"),
-        ("q", "q", "app.quit", "Quit"),
-    ),
-)
-_TABS = ("overview", "diff", "gates", "gaps", "decisions", "timeline", "artifacts", "weave")
+TABS = ("overview", "diff", "gates", "gaps", "decisions", "timeline", "artifacts", "weave")
 TAB_KEYS = tuple(
     Key(str(number), str(number), f"tab('{name}')", f"Tab: {name.title()}", "Move")
-    for number, name in enumerate(_TABS, 1)
-)
-VIEWER_HELP = (
-    ("/ n N", "Search, next, previous"),
-    ("h l", "Left, right"),
-    ("J K", "Next, previous file"),
-    ("space", "Mark the file as viewed"),
-    ("f", "File list on or off"),
+    for number, name in enumerate(TABS, 1)
 )
 _AT_A_GLANCE = ("queue", "overview")
 _SEARCH = [("/", "search")]
@@ -103,6 +33,12 @@ def why_off(action: str, detail: Detail | None, *, read_only: bool) -> str | Non
         return "This run is view-only: deck shows what it reports, and cannot act on it."
     if detail.summary.stale and action != "diff":
         return "This run's host is not answering, so it may be out of date. deck keeps trying."
+    pull = detail.merge.pull if detail.merge else None
+    if action == "ready":
+        is_draft = pull and pull.record.draft and pull.record.state == "open"
+        return None if is_draft else "This is not a draft pull request."
+    if action in ("pause", "abort") and pull and not pull.joined:
+        return "This pull request has no run to steer. Send it back with x."
     if action in ("answer", "pause", "abort", "archive"):
         return _why_not_steer(action, detail)
     if action == "verify" and detail.weave and detail.weave.stage == "interrupted":
@@ -183,6 +119,7 @@ def _acts(place: str, detail: Detail, tab: str) -> dict[str, tuple[str, str]]:
     asked, paused = detail.pending_decision, detail.summary.need == "paused"
     verb = "co-sign" if detail.merge and cosigns(detail.merge) else "merge"
     acts = {"merge": ("m", verb), "override": ("O", "override")}
+    acts["ready"] = ("R", "mark ready")
     if paused:
         acts["pause"] = ("p", "resume")
     if a_acknowledges(detail, tab):

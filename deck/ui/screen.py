@@ -11,15 +11,20 @@ from textual.widgets import Input
 
 from deck.core.board import Snapshot
 from deck.core.diagnostics import Diagnostic
+from deck.core.filters import parse_filter
+from deck.core.keys import KEYS
+from deck.core.preferences import Preferences
 from deck.core.queue import Queue
 from deck.core.runs import Detail, RunKey, Summary
 from deck.core.text import one_line
 from deck.ui.acts import Acts
+from deck.ui.attention import Attention
 from deck.ui.background import hand_over, in_background
 from deck.ui.feed import Batches, Feed
-from deck.ui.keys import KEYS, TAB_KEYS, a_acknowledges, footer_keys, unacknowledged, why_off
+from deck.ui.keys import TAB_KEYS, a_acknowledges, footer_keys, unacknowledged, why_off
 from deck.ui.layout import Layout
 from deck.ui.reading import Reading
+from deck.ui.rebinding import keymap
 from deck.ui.views import bars, queue
 from deck.ui.views.hosts import host_line
 from deck.ui.views.ink import MUTED, prose
@@ -36,10 +41,17 @@ class DeckScreen(Layout):
     # Textual runs a priority binding before it reads the next key, so a burst of keys acts in
     # order, and those that follow `m` reach the dialog.
     BINDINGS: ClassVar = [
-        Binding(key.keys, key.action, show=False, priority=True) for key in (*KEYS, *TAB_KEYS)
+        Binding(key.keys, key.action, show=False, priority=True, id=key.action)
+        for key in (*KEYS, *TAB_KEYS)
     ]
 
-    def __init__(self, open_desk: Callable[[], "Desk"], glance: Batches | None = None) -> None:
+    def __init__(
+        self,
+        open_desk: Callable[[], "Desk"],
+        glance: Batches | None,
+        preferences: Preferences,
+        attention: Attention,
+    ) -> None:
         self._feed = Feed(open_desk, partial(hand_over, self, self._take_snapshot), glance)
         super().__init__(self._feed.desk)
         self._reading = Reading(self.pane, self._feed.desk, self._detail_arrived)
@@ -47,15 +59,21 @@ class DeckScreen(Layout):
         self._weaving = Weaving(self, self._feed.desk)
         self._snapshot = Snapshot(loading=True)
         self._runs = Queue()
+        self._saved_filters, self._attention = preferences.filters, attention
 
     def on_mount(self) -> None:
         self._take_snapshot()
         self.set_interval(_AGE_TICK_SECONDS, self.queue.update)
         self.set_interval(_AGE_TICK_SECONDS, self.pane.show_ages)
         self.set_interval(_AGE_TICK_SECONDS, self._show_hosts)
-        self.call_after_refresh(
-            in_background, self, self._feed.start, lambda _: None, self.app.exit
-        )
+        self.call_after_refresh(in_background, self, self._feed.count, self._counted, self.app.exit)
+
+    def _counted(self, _: None) -> None:
+        self.call_after_refresh(self._open_desk)
+
+    async def _open_desk(self) -> None:
+        await self.pane.furnish()
+        in_background(self, self._feed.start, lambda _: None, self.app.exit)
 
     def on_unmount(self) -> None:
         self._feed.stop()
@@ -140,6 +158,10 @@ class DeckScreen(Layout):
     async def action_send_back(self) -> None:
         if detail := self._subject("send_back"):
             await self._acts.send_back(detail)
+
+    def action_ready(self) -> None:
+        if detail := self._subject("ready"):
+            self._acts.mark_ready(detail)
 
     def action_verify(self) -> None:
         if detail := self._subject("verify"):
@@ -235,6 +257,7 @@ class DeckScreen(Layout):
         snapshot = self._snapshot
         self._runs.take(snapshot.runs)
         self.header.show(partial(bars.header, snapshot, self._runs.counts(), self._feed.read_only))
+        self._attention.follow(snapshot, self._runs.counts())
         self._show_hosts()
         self.banner.display = bool(snapshot.alarms)
         if snapshot.alarms:
@@ -251,7 +274,9 @@ class DeckScreen(Layout):
         self, changed: frozenset[RunKey] = frozenset(), *, from_the_top: bool = False
     ) -> None:
         runs = self._snapshot.runs
-        sections = self._runs.arrange(self._snapshot.problems, self.filter.value)
+        wanted = parse_filter(self.filter.value, self._saved_filters)
+        self.hint_at(wanted.hints)
+        sections = self._runs.arrange(self._snapshot.problems, wanted)
         rows = queue.rows_of(sections, airy=self.has_class("wide"))
         draw = partial(queue.draw, repos=queue.repo_width(self._runs.repos))
         self.queue.show(rows, self._weaving.drawing(draw))
@@ -273,4 +298,4 @@ class DeckScreen(Layout):
             text = "Nothing matches the filter. Esc clears it."
         else:
             text = "Every run is archived. Filter for archived to see them."
-        self.pane.say(lambda width: prose(text, width, MUTED))
+        self.pane.say(lambda width: prose(keymap().worded(text), width, MUTED))

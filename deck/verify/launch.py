@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 
 from deck.core.diagnostics import DeckError, error, unknown_name
 from deck.core.evidence import Findings
+from deck.github.token import without_tokens
 from deck.lock.rules import POLICY_PATH
 from deck.paths import state_dir
 from deck.store import files
@@ -105,7 +106,7 @@ def detach(
         process = subprocess.Popen(
             [*python_argv(module), *arguments],
             cwd="/",
-            env={**os.environ, "PATH": path},
+            env={**without_tokens(os.environ), "PATH": path},
             stdin=order,
             stdout=subprocess.DEVNULL,
             stderr=errors,

@@ -76,6 +76,9 @@ class Host:
         return there.path.removeprefix(here.path) + (f"?{there.query}" if there.query else "")
 
 
+PUBLIC = Host("https://github.com", "https://api.github.com")
+
+
 def repo_name(text: str) -> RepoName | None:
     found = _NAME.fullmatch(text)
     return RepoName(found[1], found[2]) if found else None

@@ -137,3 +137,4 @@ class MergeResult:
     earlier: bool = False  # an earlier request brought it about, perhaps someone else's
     retry_at: float | None = None
     problem: Diagnostic | None = None
+    target: str | None = None  # the branch that it was merged into, once that has been read

@@ -29,6 +29,7 @@ class RequestMerge(Arguments):
     grounding: Name | None = Field(
         None, description="The id of the grounded-debug run behind it. Default: the branch's own."
     )
+    draft: bool = Field(False, description="On GitHub, make its pull request a draft.")
 
 
 def _request(caller: Caller, given: RequestMerge) -> Json:
@@ -44,6 +45,7 @@ def _request(caller: Caller, given: RequestMerge) -> Json:
         given.changed,
         grounding=given.grounding,
         agent=caller.agent,
+        draft=given.draft,
     )
 
 

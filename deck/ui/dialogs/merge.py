@@ -39,8 +39,8 @@ class MergeDialog(SigningDialog):
         self._desk, self._run, self._seen, self._earlier_head = desk, run, seen, earlier_head
         self._offer: Offer | None = None
         self._viewed: frozenset[str] | None = None
-        self._methods: Sequence[Method] = ("merge", "squash")
-        self._method: Method = "merge"
+        self._methods: Sequence[Method] = (seen.pull and seen.pull.methods) or ("merge", "squash")
+        self._method: Method = self._methods[0]
         self._confirmed_early = False
         self._say_what_it_does()
 
@@ -143,13 +143,15 @@ class MergeDialog(SigningDialog):
         self.frame.border_title = ink(f"{title} with an override" if self._overriding else title)
 
     def _landed(self, outcome: Outcome) -> None:
-        if title := {"merged": "Merged", "cosigned": "Co-signed"}.get(outcome.kind):
+        titles = {"merged": "Merged", "cosigned": "Co-signed", "queued": "Queued"}
+        if title := titles.get(outcome.kind):
             self.app.notify(clean(outcome.message), title=title, markup=False, timeout=10)
             self.close()
         else:
-            self.end(outcome.message, UNKNOWN if outcome.kind == "unknown" else None)
+            verdicts = {"unknown": UNKNOWN, "differs": "Merged, but not as you signed it"}
+            self.end(outcome.message, verdicts.get(outcome.kind))
 
 
 def _signed(merge: Assessment) -> object:
-    evidence = merge.evidence_digest, merge.gaps, merge.signatures
+    evidence = merge.evidence_digest, merge.gaps, merge.signatures, merge.pull and merge.pull.queue
     return merge.forge, merge.candidate, merge.policy_commit, evidence

@@ -46,6 +46,7 @@ def merge_facts(
 ) -> list[Content]:
     """`viewed` and `signer` are None until the desk has answered."""
     candidate, waiting = merge.candidate, ink("…", MUTED)
+    queued = bool(merge.pull and merge.pull.queue)
     choices = (
         ink(f"● {each}", STRONG) if each == method else ink(f"○ {each}", MUTED) for each in methods
     )
@@ -62,7 +63,9 @@ def merge_facts(
         ("signer", ink(signer) if signer else waiting),
     ]
     if not cosigns(merge):  # Whoever lands it chooses the method.
-        facts.append(("method", line(*choices, gap="   ")))
+        facts.append(
+            ("method", line(*choices, ink("by the merge queue" * queued, MUTED), gap="   "))
+        )
     rows = [ink(title, STRONG), BLANK, *(line(label(name), value) for name, value in facts)]
     signed_for = [
         row

@@ -8,6 +8,7 @@ from textual.content import Content
 from deck.core.board import Alarm, Lock, LockLevel, Snapshot
 from deck.core.queue import Counts
 from deck.core.text import count
+from deck.ui.rebinding import keymap, rebound
 from deck.ui.views.ink import (
     ACCENT,
     BAD,
@@ -57,13 +58,14 @@ def _lock(locks: Sequence[Lock]) -> Content:
         return BLANK
     lock = min(locks, key=lambda each: list(_WEAKEST_FIRST).index(each.level))
     name = f"weakest of {len(locks)}" if len(locks) > 1 else (lock.branch or "no policy")[:24]
-    return line(ink(f"{name}: ", MUTED), ink(lock.level, _WEAKEST_FIRST[lock.level]))
+    level = line(ink(f"{name}: ", MUTED), ink(lock.level, _WEAKEST_FIRST[lock.level]))
+    return dotted(ink(next((each.note for each in locks if each.note), ""), WARN), level)
 
 
 def banner(alarms: Sequence[Alarm], width: int) -> Content:
     title = "▲ ALARM" if len(alarms) == 1 else f"▲ {len(alarms)} ALARMS"
     left = line(ink(title, STRONG), ink(alarms[0].message), gap="  ")
-    return spread(left, line(ink(" ! ", STRONG), ink("to review")), width)
+    return spread(left, line(ink(f" {keymap().shown('!')} ", STRONG), ink("to review")), width)
 
 
 class TabBar(NamedTuple):
@@ -99,8 +101,8 @@ def tab_labels(bar: TabBar, width: int) -> list[Content]:
 
 def footer(pairs: Sequence[tuple[str, str]], width: int, *, typing: bool) -> Content:
     """The last of `pairs` give way; help and quit never do."""
-    always = BLANK if typing else hints([("?", "help"), ("q", "quit")])
-    kept = list(pairs)
+    always = BLANK if typing else hints(rebound([("?", "help"), ("q", "quit")]))
+    kept = rebound(pairs)
     while kept and hints(kept).cell_length + always.cell_length + 3 > width:
         kept.pop()
     return spread(hints(kept), always, width)

@@ -97,6 +97,7 @@ class GateColumns:
             ink(count(gate.tests, "test"), MUTED) if gate.tests is not None else BLANK,
             ink(duration(gate.seconds), MUTED) if gate.seconds is not None and not brief else BLANK,
             ink(f"attempt {gate.attempt}", WARN if again else MUTED) if named else BLANK,
+            ink("on GitHub", MUTED) if gate.source and gate.status == "pass" else BLANK,
             ink("no sandbox", WARN) if gate.isolation == "none" else BLANK,
         )
 
@@ -119,7 +120,9 @@ def gate_rows(detail: Detail) -> list[GateRow]:
 def identify(row: GateRow) -> Hashable | None:
     if isinstance(row, Comparison):
         return "compared", row.result.item, row.result.name
-    return (row.item, row.name) if isinstance(row, GateResult) else None
+    return (
+        (row.item, row.name, *filter(None, [row.source])) if isinstance(row, GateResult) else None
+    )
 
 
 def gate_notes(row: GateResult | Comparison, width: int) -> list[Content]:

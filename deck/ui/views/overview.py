@@ -9,6 +9,7 @@ from deck.core.merging import Assessment
 from deck.core.queue import silence
 from deck.core.runs import Detail
 from deck.core.text import listed
+from deck.ui.rebinding import keymap
 from deck.ui.views import (
     decisions,
     evidence,
@@ -16,6 +17,7 @@ from deck.ui.views import (
     gaps,
     grounding,
     history,
+    pull,
     signatures,
     task,
     weave,
@@ -46,7 +48,7 @@ from deck.ui.views.track import track
 _FACT = 12
 _LEADS = {
     "sent_back": ("← returned", WARN),
-    "signatures_missing": ("◇ to sign", ACCENT),
+    "signatures_missing": ("○ to sign", ACCENT),
     "blocking_gap": ("▲ gap", BAD),
     "gap_not_acknowledged": ("▲ gap", WARN),
 }
@@ -102,12 +104,14 @@ def page(detail: Detail, width: int) -> list[Content]:
         weave.in_brief(detail.weave, width),
         evidence.gate_table([g for g in detail.gates if not (detail.weave and g.item)], width),
         gaps.in_brief((gap for gap in detail.gaps if not (told and gap.is_open)), width),
+        pull.notes(merge, width),
         cautions(detail, width),
         [] if run.need == "returned" else history.feedback(detail, width, latest=True),
         files.change_table(change, width) if change and change.changes else [],
         task.records(detail.handoff, width),
         plan if merge else [],
         grounding.findings(detail.grounding, width),
+        pull.description(merge, width),
         _items(detail),
         _facts(detail, width),
     )
@@ -123,6 +127,8 @@ def cautions(detail: Detail, width: int) -> list[Content]:
 
 
 def _verdict(merge: Assessment, width: int) -> list[Content]:
+    if merge.merged_as and (warning := pull.unapproved(merge, width)):
+        return warning
     if merge.merged_as:
         signer = f", signed by {merge.merged_by}" if merge.merged_by else ""
         return prose(f"✓ Merged as {short(merge.merged_as)}{signer}", width, GOOD)
@@ -134,7 +140,7 @@ def _verdict(merge: Assessment, width: int) -> list[Content]:
     rows = []
     for blocker in sorted(merge.blockers, key=lambda each: each.code not in _LEADS):
         mark, style = _LEADS.get(blocker.code, ("■ blocker", BAD))
-        rows += prose(blocker.message, width, lead=cell(ink(mark, style), _FACT))
+        rows += prose(keymap().worded(blocker.message), width, lead=cell(ink(mark, style), _FACT))
     return rows
 
 
@@ -156,6 +162,7 @@ def _facts(detail: Detail, width: int) -> list[Content]:
         if detail.merge or detail.pending_decision
         else listed([o.action for o in detail.next_options], 8),
         "procedure": dotted(ink(run.procedure or ""), ink(run.mode or "")).plain,
+        **pull.facts(detail.merge),
         "forge": homely(detail.merge.forge) if detail.merge else None,
         "source": homely(run.source),
         "run": run.run_id,

@@ -1,0 +1,26 @@
+"""Asks before a draft is marked ready, which tells everyone who watches the repository."""
+
+from collections.abc import Callable, Sequence
+
+from textual.content import Content
+
+from deck.core.runs import Summary
+from deck.ui.dialogs.typed import TypedDialog
+from deck.ui.views.ink import STRONG, ink, paragraphs, prose
+
+_EFFECT = (
+    "GitHub will ask its reviewers for a review, and may start more checks. Nothing is merged."
+)
+
+
+class ReadyDialog(TypedDialog):
+    def __init__(self, run: Summary, mark: Callable[[], None]) -> None:
+        super().__init__("Mark the draft ready", "ready", "mark it ready")
+        self._run, self._mark = run, mark
+
+    def facts(self, width: int) -> Sequence[Content]:
+        return paragraphs([ink(self._run.task or self._run.run_id, STRONG)], prose(_EFFECT, width))
+
+    def confirmed(self) -> None:
+        self._mark()
+        self.close()
