@@ -25,7 +25,8 @@ from deck.store.reader import Stamp
 
 # Raise this whenever a finished run could get another row from the same files and forge.
 INDEX_VERSION = 1
-_FIELDS = [each.name for each in fields(Summary)]
+_ALL = [each.name for each in fields(Summary)]
+_FIELDS = _ALL[: _ALL.index("draft") + 1]  # A workspace's own runs use none of the later ones.
 _HEADER = {"version": INDEX_VERSION, "deck": __version__, "fields": _FIELDS}
 _LINE = 250  # runs
 _TICK = 20_000_000  # Two writes within this many nanoseconds may get the same time.
@@ -99,8 +100,9 @@ class Index:
             self.unsaved = True
 
     def note(self, entry: Entry, row: Summary, facts: str | None) -> None:
-        names = _FIELDS if facts else ["waiting_on"]
-        changes = {n: v for n in names if (v := getattr(row, n)) != getattr(entry.account, n)}
+        changes = {n: v for n in _ALL if (v := getattr(row, n)) != getattr(entry.account, n)}
+        if facts is None or changes.keys() - _FIELDS:
+            changes, facts = {"waiting_on": row.waiting_on}, None
         if entry.checked != (changes, facts):
             entry.checked, self.unsaved = (changes, facts), True
 

@@ -15,6 +15,7 @@ Batches = Iterator[list[Summary]]
 
 _STOP_SECONDS = 0.5
 _GLANCE_SECONDS = 0.2  # A hung mount must not keep the first frame away.
+_COUNT_SECONDS = 2.0
 
 
 class Feed:
@@ -28,7 +29,7 @@ class Feed:
     ) -> None:
         self._open_desk, self._arrived = open_desk, arrived
         self._desk: Desk | None = None
-        self._lock = threading.Lock()
+        self._lock, self._glancing = threading.Lock(), threading.Lock()
         self._newest = Snapshot(loading=True)
         self._changed: set[RunKey] = set()
         self._announced, self._stopped = True, False  # The screen takes the first one unasked.
@@ -53,12 +54,20 @@ class Feed:
     def sources(self) -> list[str]:
         return [str(source) for source in self._desk.sources] if self._desk else []
 
+    def count(self) -> None:
+        """Blocks, but not for long: a hung mount must not keep the other sources away."""
+        self._first.join(_GLANCE_SECONDS)
+        if self._first.is_alive():
+            return
+        counting = threading.Thread(target=self._glance_to_the_end, daemon=True)
+        counting.start()
+        counting.join(_COUNT_SECONDS)
+
     def start(self) -> None:
         """Blocks. The heavy imports happen here, after the first frame."""
-        self._first.join()
-        while self._glance_on():
-            pass
-        self._desk = self._open_desk()
+        desk = self._open_desk()
+        with self._glancing:
+            self._desk = desk
         self._opened.set()
         self._desk.start(self._publish)
         if self._stopped:
@@ -77,11 +86,18 @@ class Feed:
             changed, self._changed, self._announced = frozenset(self._changed), set(), False
             return self._newest, changed
 
+    def _glance_to_the_end(self) -> None:
+        while self._glance_on():
+            pass
+
     def _glance_on(self) -> bool:
-        if batch := next(self._glance, None):
+        batch = next(self._glance, None)
+        with self._glancing:
+            if batch is None or self._desk:
+                return False
             self._glanced.update({(run.source, run.run_id): run for run in batch})
             self._publish(Snapshot(loading=True), frozenset())
-        return batch is not None
+        return True
 
     def _publish(self, snapshot: Snapshot, changed: frozenset[RunKey]) -> None:
         if not snapshot.loading:

@@ -1,6 +1,6 @@
 """The screen's panes, and the keys that only move about in them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from textual.app import ComposeResult
@@ -9,14 +9,14 @@ from textual.events import Resize
 from textual.screen import Screen
 from textual.widgets import Input, Static
 
+from deck.core.diagnostics import Diagnostic
 from deck.core.merging import Gap
-from deck.ui.viewer import DiffView, LogView
 from deck.ui.views import queue
+from deck.ui.views.ink import WARN, cell, ink
 from deck.ui.widgets.detail import DetailPane
 from deck.ui.widgets.lines import Bar, Sheet
 from deck.ui.widgets.notice import Notice
 from deck.ui.widgets.rows import Rows
-from deck.ui.widgets.tabs import ListTab
 
 if TYPE_CHECKING:
     from deck.review.desk import Desk
@@ -38,17 +38,22 @@ class Layout(Screen[None]):
         self.notice = Notice()
         self.pane = DetailPane(desk, self.show_keys)
         self.filter = Input(
-            placeholder="words, -word, archived", compact=True, select_on_focus=False
+            placeholder="words, -word, is:gap, repo:NAME, @saved",
+            compact=True,
+            select_on_focus=False,
         )
         self.filter.cursor_blink = False
+        self.filter_hint = Bar(id="filter-hint")
 
     def compose(self) -> ComposeResult:
+        self.set_class(self.app.size.width >= _WIDE, "wide")  # Later, it would restyle them all.
         yield self.header
         yield self.hosts
         yield self.banner
         with Horizontal(id="filter"):
             yield Static("/", markup=False)
             yield self.filter
+        yield self.filter_hint
         yield Container(self.queue, self.pane, id="body")
         yield self.footer
         yield self.notice
@@ -87,6 +92,17 @@ class Layout(Screen[None]):
             self.set_class(bool(self.filter.value.strip()), "filtering")
             self.set_focus(self.queue)
 
+    def hint_at(self, hints: Sequence[Diagnostic]) -> None:
+        self.filter_hint.display = bool(hints)
+        if hints:
+            self.filter_hint.show(lambda width: cell(ink(f"▲ {hints[0].advice}", WARN), width))
+
+    def use_filter(self, text: str) -> None:
+        self.filter.value = text
+        self.filter.cursor_position = len(text)
+        self.remove_class("zoomed").add_class("filtering")
+        self.set_focus(self.queue)
+
     def enter_detail(self) -> None:
         """A diff gets the whole screen at any width, so that code is not read cut off."""
         if self.pane.current == "diff" or not self.has_class("wide"):
@@ -109,7 +125,9 @@ class Layout(Screen[None]):
         self.pane.open(name)
 
     def action_open(self) -> None:
-        tab = self.pane.tab
+        from deck.ui.widgets.tabs import ListTab
+
+        tab = self.pane.tab if self.pane.detail else None
         if not self.in_detail:
             self.enter_detail()
         elif gap := self.pane.gap_in_view:
@@ -133,6 +151,8 @@ class Layout(Screen[None]):
             self.add_class("zoomed")
 
     def action_back(self) -> None:
+        from deck.ui.widgets.tabs import ListTab
+
         if self.pane.following_gap and self.in_detail:
             self.pane.open("gaps")
             self.set_class(not self.has_class("wide"), "zoomed")
@@ -155,6 +175,9 @@ class Layout(Screen[None]):
                 self.set_focus(self.pane.entry)
 
     def action_filter(self) -> None:
+        from deck.ui.viewer.diff_view import DiffView
+        from deck.ui.viewer.log_view import LogView
+
         viewer = self.focused.parent if self.focused else None
         if isinstance(viewer, DiffView | LogView):
             viewer.action_open_search()

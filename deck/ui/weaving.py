@@ -12,7 +12,7 @@ from deck.core.runs import RunKey, Summary
 from deck.core.text import clean
 from deck.ui.background import in_background
 from deck.ui.layout import Layout
-from deck.ui.views import queue, weave
+from deck.ui.views import queue
 
 if TYPE_CHECKING:
     from deck.review.desk import Desk
@@ -42,6 +42,8 @@ class Weaving:
         def with_marks(row: queue.Row, width: int) -> Content:
             if not (self._marked and isinstance(row, Summary)):
                 return draw(row, width)
+            from deck.ui.views import weave
+
             return weave.marked(draw(row, width - 2), row.key in self._marked)
 
         return with_marks if self._marked else draw

@@ -1,5 +1,7 @@
 """The detail pane: a tab bar, the run's title, and the tab in view."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -13,37 +15,25 @@ from textual.widget import Widget
 
 from deck.core.merging import Gap
 from deck.core.runs import Detail, RunKey
-from deck.core.weaving.matrix import Row
-from deck.ui.views import bars, decisions, history, overview
-from deck.ui.widgets.diff_tab import DiffTab
+from deck.ui.keys import TABS
+from deck.ui.views import bars
 from deck.ui.widgets.lines import Bar, Page
-from deck.ui.widgets.tabs import ArtifactsTab, GapsTab, GatesTab, PageTab, Tab
-from deck.ui.widgets.weave_tab import WeaveTab
 
 if TYPE_CHECKING:
+    from deck.core.weaving.matrix import Row
     from deck.review.desk import Desk
+    from deck.ui.widgets.tabs import Tab
 
 
 class DetailPane(Widget):
     """Only the tab in view is kept up to date. `changed` is called when another comes into view."""
 
-    def __init__(self, desk: Callable[[], "Desk"], changed: Callable[[], None]) -> None:
+    def __init__(self, desk: Callable[[], Desk], changed: Callable[[], None]) -> None:
         super().__init__()
-        self._changed = changed
+        self._desk, self._changed = desk, changed
         self._bar, self._title, self._note = Bar(id="tab-bar"), Bar(id="title"), Page(id="note")
         self._subtitle = Bar(id="subtitle")
-        self._diff, self._gates, self.gaps = DiffTab(desk), GatesTab(), GapsTab(changed)
-        self._weave = WeaveTab(changed)
-        self._tabs: dict[str, Tab] = {
-            "overview": PageTab(overview.page),
-            "diff": self._diff,
-            "gates": self._gates,
-            "gaps": self.gaps,
-            "decisions": PageTab(decisions.page),
-            "timeline": PageTab(history.timeline_page),
-            "artifacts": ArtifactsTab(),
-            "weave": self._weave,
-        }
+        self._tabs: dict[str, Tab] = {}
         self._last_shown: dict[str, RunKey] = {}
         self._entered = False
         self.current = "overview"
@@ -53,10 +43,35 @@ class DetailPane(Widget):
 
     def compose(self) -> ComposeResult:
         yield self._bar
-        yield Vertical(self._title, self._subtitle, self._note, *self._tabs.values(), id="tab-body")
+        yield Vertical(self._title, self._subtitle, self._note, id="tab-body")
+
+    async def furnish(self) -> None:
+        """Add the tabs. The first frame does without them, and no run is shown before this."""
+        from deck.ui.views import decisions, history, overview
+        from deck.ui.widgets.diff_tab import DiffTab
+        from deck.ui.widgets.tabs import ArtifactsTab, GapsTab, GatesTab, PageTab
+        from deck.ui.widgets.weave_tab import WeaveTab
+
+        desk, changed = self._desk, self._changed
+        self._diff, self._gates, self.gaps = DiffTab(desk), GatesTab(), GapsTab(changed)
+        self._weave = WeaveTab(changed)
+        self._tabs = {
+            "overview": PageTab(overview.page),
+            "diff": self._diff,
+            "gates": self._gates,
+            "gaps": self.gaps,
+            "decisions": PageTab(decisions.page),
+            "timeline": PageTab(history.timeline_page),
+            "artifacts": ArtifactsTab(),
+            "weave": self._weave,
+        }
+        for tab in self._tabs.values():
+            tab.display = False
+        await self.query_one("#tab-body").mount_all(self._tabs.values())
 
     @property
     def tab(self) -> Tab:
+        """Only while a run is on screen."""
         return self._tabs[self.current]
 
     @property
@@ -75,7 +90,7 @@ class DetailPane(Widget):
     def _names(self) -> list[str]:
         """Only a weave has a Weave tab."""
         weaves = self.current == "weave" or (self.detail and self.detail.weave)
-        return [name for name in self._tabs if name != "weave" or weaves]
+        return [name for name in TABS if name != "weave" or weaves]
 
     @property
     def _wide(self) -> bool:
@@ -90,7 +105,7 @@ class DetailPane(Widget):
     def say(self, write: Callable[[int], Sequence[Content]], about: Detail | None = None) -> None:
         """Show a page in place of a run's tabs."""
         self.detail, self.following_gap, self.item_read = None, False, None
-        if about:
+        if about and self._tabs:
             self._entitle(about)
         self._note.show(write, rewind=True)
         self._arrange(titled=about is not None)
@@ -139,6 +154,8 @@ class DetailPane(Widget):
                     break
 
     def _entitle(self, detail: Detail) -> None:
+        from deck.ui.views import overview
+
         self._title.show(lambda width: overview.title(detail, width, alone=self._wide))
         self._subtitle.show(partial(overview.subtitle, detail))
 

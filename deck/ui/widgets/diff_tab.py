@@ -13,7 +13,7 @@ from deck.core.remarks import Remark
 from deck.core.runs import Detail, RunKey
 from deck.core.text import clean, listed
 from deck.ui.background import in_background
-from deck.ui.viewer import DiffView
+from deck.ui.viewer.diff_view import DiffView
 from deck.ui.views.ink import MUTED, prose
 from deck.ui.widgets.lines import Page
 from deck.ui.widgets.tabs import Tab

@@ -12,7 +12,7 @@ from deck.core.gates import UNDER_WAY, GateResult
 from deck.core.gates import Content as Readable
 from deck.core.merging import Gap
 from deck.core.runs import Artifact, Detail
-from deck.ui.viewer import LogView
+from deck.ui.viewer.log_view import LogView
 from deck.ui.views import evidence, gaps, history
 from deck.ui.views.ink import MUTED, RULE, ink, line
 from deck.ui.widgets.lines import Bar, Page
