@@ -2,27 +2,25 @@
 
 import argparse
 import sys
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from deck import __version__
 from deck.cli import HOOK_CLIENTS
+from deck.cli.examples import examples_of
 from deck.cli.output import say
 
-_EXAMPLES = """\
-examples:
-  deck demo                     try it on a scratch repository
-  deck init                     write a starting policy for this project
-  deck request fix-rounding     ask for a merge, and start the gates
-  deck ~/widgets ~/gadgets      review two workspaces on one deck
-  deck build1:/srv/widgets      review another host's, over SSH
-"""
 _SOURCE = (
     "a workspace or a folder of runs, here or at [USER@]HOST:PATH, or github:OWNER/REPO "
     "(default: the current workspace)"
 )
+_SOURCES = _SOURCE.replace("current workspace", "current workspace, and those in your config")
 
 
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, prog: str, epilog: str = "", **options: Any) -> None:
+        layout = argparse.RawDescriptionHelpFormatter
+        super().__init__(prog, epilog=epilog + examples_of(prog), formatter_class=layout, **options)
+
     def error(self, message: str) -> NoReturn:
         self.print_usage(sys.stderr)
         say(f"{self.prog}: error: {message}", to=sys.stderr)
@@ -31,6 +29,24 @@ class _Parser(argparse.ArgumentParser):
 
 def parse(argv: list[str]) -> argparse.Namespace:
     """Anything that does not begin with a command's name opens the TUI."""
+    parser, summaries = _command_parser()
+    if not (argv and argv[0] in summaries):
+        return _tui_parser(summaries).parse_intermixed_args(argv)
+    if argv[0] == "status" and "--filter" in argv[:-1]:  # Its text may begin with a minus.
+        at = argv.index("--filter")
+        if not argv[at + 1].startswith("--"):
+            argv = [*argv[:at], f"--filter={argv[at + 1]}", *argv[at + 2 :]]
+    return parser.parse_args(argv)
+
+
+def whole_parser() -> argparse.ArgumentParser:
+    """The commands and the TUI's options in one, for completion."""
+    parser, _ = _command_parser()
+    _tui_options(parser)
+    return parser
+
+
+def _command_parser() -> tuple[argparse.ArgumentParser, dict[str, str]]:
     parser = _Parser(prog="deck", allow_abbrev=False)
     commands = parser.add_subparsers(dest="command")
     summaries: dict[str, str] = {}
@@ -38,7 +54,7 @@ def parse(argv: list[str]) -> argparse.Namespace:
     def command(name: str, summary: str, *, json: bool = False) -> argparse.ArgumentParser:
         summaries[name] = summary
         description = f"{summary[0].upper()}{summary[1:]}."
-        made = commands.add_parser(name, description=description, allow_abbrev=False)
+        made = commands.add_parser(name, help=summary, description=description, allow_abbrev=False)
         if json:
             made.add_argument("--json", action="store_true", help="print JSON")
         return made
@@ -91,14 +107,18 @@ def parse(argv: list[str]) -> argparse.Namespace:
     request.add_argument("--wait", action="store_true", help="return when the gates have finished")
 
     status = command("status", "list the runs", json=True)
-    status.add_argument("sources", metavar="SOURCE", nargs="*", help=_SOURCE)
+    status.add_argument("sources", metavar="SOURCE", nargs="*", help=_SOURCES)
+    status.add_argument("--filter", metavar="TEXT", default="", help="as in the deck's filter box")
+    status.add_argument("--short", action="store_true", help="one line, for a tmux status line")
     status.add_argument("--all", action="store_true", help="include archived runs")
 
     show = command("show", "show one run: gates, gaps, blockers and feedback", json=True)
     show.add_argument("run", metavar="RUN", help="a run's id, or enough of its start or end")
     show.add_argument("--source", metavar="SOURCE", help=_SOURCE)
 
-    validate = command("validate", "check the policy, procedures, personas and plans", json=True)
+    validate = command(
+        "validate", "check the policy, procedures, personas, plans and config", json=True
+    )
     validate.add_argument(
         "paths", metavar="PATH", nargs="*", help="a file or a folder (default: this project's)"
     )
@@ -127,6 +147,15 @@ def parse(argv: list[str]) -> argparse.Namespace:
     verify.add_argument("sources", metavar="SOURCE", nargs="*", help="a workspace, or HOST:PATH")
     verify.add_argument("--watch", action="store_true", help="go on until stopped")
 
+    prune = command("prune", "clear old finished runs, checkouts and caches", json=True)
+    prune.add_argument(
+        "--older-than", metavar="AGE", default="30d", help="such as 12h, 7d or 8w (default: 30d)"
+    )
+    prune.add_argument("--dry-run", action="store_true", help="only say what would be removed")
+
+    completion = command("completion", "print a completion script for your shell")
+    completion.add_argument("shell", choices=("bash", "zsh", "fish"))
+
     command("stream", "serve a deck on another machine; that deck runs this over ssh")
     mcp = command("mcp", "serve agents over MCP, on standard input and output")
     mcp.add_argument(
@@ -136,9 +165,7 @@ def parse(argv: list[str]) -> argparse.Namespace:
     hook = command("hook", "check an agent's tool call; early feedback, not the lock")
     hook.add_argument("client", choices=HOOK_CLIENTS, help="whose call is on standard input")
 
-    if argv and argv[0] in summaries:
-        return parser.parse_args(argv)
-    return _tui_parser(summaries).parse_intermixed_args(argv)
+    return parser, summaries
 
 
 def _plan(parser: argparse.ArgumentParser) -> None:
@@ -161,7 +188,9 @@ def _plan(parser: argparse.ArgumentParser) -> None:
         "--github", action=argparse.BooleanOptionalAction, help="take the open pull requests"
     )
     github.add_argument("--query", metavar="TEXT", help="in GitHub's search syntax")
-    github.add_argument("--label", action="append", default=[], help="any of them; * is any text")
+    github.add_argument(
+        "--label", action="append", default=[], help="any one is enough; * is any text"
+    )
     github.add_argument("--no-drafts", action="store_true", help="leave out drafts")
     github.add_argument(
         "--exclude", metavar="NUMBER", type=int, action="append", default=[], help="leave it out"
@@ -189,22 +218,25 @@ def _ground(parser: argparse.ArgumentParser) -> None:
 
 
 def _tui_parser(summaries: dict[str, str]) -> argparse.ArgumentParser:
-    listing = "".join(f"  {name:<10}{summary}\n" for name, summary in summaries.items())
+    listing = "".join(f"  {name:<12}{summary}\n" for name, summary in summaries.items())
     parser = _Parser(
         prog="deck",
         usage="deck [SOURCE ...] [--key FILE] [--read-only]\n       deck COMMAND ...",
         description="See what coding agents need from you, and sign what may land.",
-        epilog=f"commands:\n{listing}\n{_EXAMPLES}",
-        formatter_class=argparse.RawDescriptionHelpFormatter,
+        epilog=f"commands:\n{listing}\n",
         allow_abbrev=False,
     )
     parser.set_defaults(command="tui", commands=tuple(summaries))
-    parser.add_argument("sources", metavar="SOURCE", nargs="*", help=_SOURCE)
+    parser.add_argument("sources", metavar="SOURCE", nargs="*", help=_SOURCES)
+    _tui_options(parser)
+    return parser
+
+
+def _tui_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--key",
         metavar="FILE",
-        help="your private key, or the public half of one in ssh-agent (default: from init)",
+        help="your private key, or the public half of one in ssh-agent (default: config or init)",
     )
     parser.add_argument("--read-only", action="store_true", help="look, and change nothing")
     parser.add_argument("--version", action="version", version=f"deck {__version__}")
-    return parser

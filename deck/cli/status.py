@@ -4,41 +4,79 @@ import contextlib
 import sys
 import time
 from argparse import Namespace
+from collections.abc import Iterator
 
 from deck.assess.github.shadows import follow_pulls
 from deck.assess.survey import Survey
 from deck.cli.output import emit, report, say, table
-from deck.core.diagnostics import Diagnostic
+from deck.core.attention import short_status
+from deck.core.diagnostics import DeckError, Diagnostic, error
+from deck.core.filters import SAVED, Filter, parse_filter
+from deck.core.preferences import Preferences
+from deck.core.queue import Queue
 from deck.core.runs import Summary
 from deck.core.shapes import summary_json
 from deck.core.times import age
+from deck.store.preferences import load_preferences, usual_sources
 from deck.store.source import Source, open_source
 
 _ORDER = ("human", "agent", "gates", None)
 
 
 def run(args: Namespace) -> int:
+    if args.short and args.json:
+        raise error("bad_value", "--short", "This prints one line, and no JSON.", "Drop one flag.")
+    problems: list[Diagnostic] = []
+    preferences = Preferences()
+    if not args.sources or SAVED in args.filter:
+        with _noted_in(problems):
+            preferences = load_preferences()
+    wanted = parse_filter(args.filter, preferences.filters)
+    problems += wanted.hints
+    sources: dict[str, Source] = {}
     with contextlib.ExitStack() as stack:
         # All are opened first, so that their hosts answer side by side.
-        opened = (open_source(spec) for spec in args.sources or ["."])
-        sources = [stack.enter_context(contextlib.closing(each)) for each in opened]
-        return _list({source.name: source for source in sources}, args)
+        for spec in args.sources or usual_sources(preferences):
+            # A slip on the command line is wrong usage, but a status line must still say something.
+            with (
+                _noted_in(problems) if args.short or not args.sources else contextlib.nullcontext()
+            ):
+                source = stack.enter_context(contextlib.closing(open_source(spec)))
+                sources[source.name] = source
+        return _list(sources, wanted, problems, args)
 
 
-def _list(sources: dict[str, Source], args: Namespace) -> int:
+@contextlib.contextmanager
+def _noted_in(problems: list[Diagnostic]) -> Iterator[None]:
+    try:
+        yield
+    except DeckError as cause:
+        problems += cause.diagnostics
+
+
+def _list(
+    sources: dict[str, Source], wanted: Filter, problems: list[Diagnostic], args: Namespace
+) -> int:
     runs: list[Summary] = []
-    problems: list[Diagnostic] = []
+    alarms: list[Diagnostic] = []
+    everything = args.all or wanted.opens_archive
     for source in sources.values():
         source.sweep()
         survey = Survey(source)
         survey.try_read()
         follow_pulls(survey, poll=True)
-        listed = [each for each in source.summaries().values() if args.all or not each.archived]
+        listed = [each for each in source.summaries().values() if everything or not each.archived]
         runs += [survey.tagged(survey.row(each)[0]) for each in listed]
         source.save_index()
         forge_problem = filter(None, [survey.problem_for(listed)])
-        problems += [*source.problems(), *forge_problem, *_alarms(survey)]
-    problems = list(dict.fromkeys(problems))
+        problems += [*source.problems(), *forge_problem]
+        alarms += _alarms(survey)
+    any_runs, runs = bool(runs), list(filter(wanted.fits, runs))
+    if args.short:
+        unread = {each for each in problems if each.severity == "error" or each in wanted.hints}
+        say(short_status(Queue(runs).counts(), len(alarms), len(unread)))
+        return 0
+    problems = list(dict.fromkeys((*problems, *alarms)))
     runs.sort(key=lambda each: (_ORDER.index(each.waiting_on), -(each.updated_at or 0)))
     if args.json:
         found = [problem.to_json() for problem in problems]
@@ -46,7 +84,9 @@ def _list(sources: dict[str, Source], args: Namespace) -> int:
         return 0
     if runs:
         table([("RUN", "WAITING ON", "STATE", "AGE", "REPO", "TASK"), *map(_row, runs)])
-    elif not any(source.host and source.host.fault for source in sources.values()):
+    elif any_runs:
+        say("Nothing matches the filter.")
+    elif sources and not any(source.host and source.host.fault for source in sources.values()):
         say("No runs yet. An agent starts one with `deck request BRANCH`.")
     report(problems, to=sys.stderr)
     return 0

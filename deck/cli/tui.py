@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 
 from deck.core.diagnostics import error
+from deck.store.preferences import load_preferences, usual_sources
 from deck.ui.launch import run_deck
 
 
@@ -15,5 +16,11 @@ def run(args: argparse.Namespace) -> int:
         if close := difflib.get_close_matches(source, args.commands, n=1, cutoff=0.7):
             message = "No command or folder has this name."
             raise error("unknown_command", source, message, f'Did you mean "deck {close[0]}"?')
-    key = Path(os.path.expanduser(args.key)) if args.key else None
-    return run_deck(args.sources, key=key, read_only=args.read_only)
+    preferences = load_preferences()
+    key = args.key or preferences.key
+    return run_deck(
+        args.sources or usual_sources(preferences),
+        key=Path(os.path.expanduser(key)) if key else None,
+        read_only=args.read_only,
+        preferences=preferences,
+    )

@@ -1,9 +1,13 @@
 """The user's own settings. They never come from a workspace."""
 
+import re
 import shlex
+from collections.abc import Iterator
+from dataclasses import fields, replace
 from typing import Annotated
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic.alias_generators import to_camel
 
 from deck.core.authored import (
     Authored,
@@ -14,14 +18,52 @@ from deck.core.authored import (
     check_version,
     read_document,
 )
+from deck.core.diagnostics import DeckError, Diagnostic
+from deck.core.filters import parse_filter
+from deck.core.hosts import far_path
+from deck.core.keymap import faults_in_keys
+from deck.core.preferences import Preferences, Signal, Theme
+from deck.lock.document import Document
 
 CONFIG_VERSION = 1
+_PREFERENCES = [each.name for each in fields(Preferences)]
 
 
 def _as_words(value: object) -> object:
     return shlex.split(value) if isinstance(value, str) else value
 
 
+def _as_list(value: object) -> object:
+    return () if value is None else value if isinstance(value, list) else [value]
+
+
+def _as_signals(value: object) -> object:
+    word = str(value).lower()
+    if word in ("off", "no", "false", "none"):
+        return ()
+    return ["bell"] if word in ("on", "yes", "true") else _as_list(value)
+
+
+def _left_empty(value: object) -> object:
+    return {} if value in (None, []) else value
+
+
+def _rooted(path: str) -> str:
+    """The same config serves every folder, so a relative path would wander."""
+    if not path.startswith(("/", "~")):
+        raise ValueError("Write the whole path, starting with / or ~")
+    return path
+
+
+def _source(spec: str) -> str:
+    try:
+        return spec if spec.startswith("github:") or far_path(spec) else _rooted(spec)
+    except DeckError as cause:
+        raise ValueError(cause.diagnostic.advice) from None
+
+
+Source = Annotated[Text, AfterValidator(_source)]
+Keys = Annotated[tuple[Text, ...], Field(min_length=1), BeforeValidator(_as_list)]
 Words = Annotated[tuple[Text, ...], Field(min_length=1), BeforeValidator(_as_words)]
 
 
@@ -36,6 +78,16 @@ class Config(Authored):
     sandbox: Words | None = None
     max_parallel_gates: Whole = Field(default=2, ge=1, le=256)
     hosts: dict[Text, HostSettings] = Field(default_factory=dict)
+    sources: Annotated[tuple[Source, ...], BeforeValidator(_as_list)] = ()
+    key: Annotated[Text, AfterValidator(_rooted)] | None = None
+    theme: Theme = "auto"
+    notifications: Annotated[tuple[Signal, ...], BeforeValidator(_as_signals)] = ()
+    window_title: bool = True
+    keys: Annotated[dict[Text, Keys], BeforeValidator(_left_empty)] = Field(default_factory=dict)
+    filters: Annotated[dict[Text, Text], BeforeValidator(_left_empty)] = Field(default_factory=dict)
+
+    def preferences(self) -> Preferences:
+        return Preferences(**{name: getattr(self, name) for name in _PREFERENCES})
 
     def deck_on(self, host: str) -> str:
         """Settings for USER@HOST outrank those for HOST."""
@@ -43,8 +95,29 @@ class Config(Authored):
         return (named or HostSettings()).deck
 
 
-def parse_config(data: bytes, path: str) -> Config:
-    """Raises DeckError with every fault found."""
+def parse_config(data: bytes, path: str, *, preferences: bool = True) -> Config:
+    """Raises DeckError with every fault found. A slip in a preference must not stop a gate."""
     document = read_document(data, path)
     check_version(document, path, CONFIG_VERSION)
-    return build(Config, document, path)
+    if not preferences and isinstance(document.value, dict):
+        for name in _PREFERENCES:
+            document.value.pop(to_camel(name), None)
+    config = build(Config, document, path)
+    if faults := [replace(each, path=path) for each in _faults(config, document)]:
+        raise DeckError(*sorted(faults, key=lambda each: each.line or 0))
+    return config
+
+
+def _faults(config: Config, document: Document) -> Iterator[Diagnostic]:
+    for name, fault in faults_in_keys(config.keys):
+        yield replace(fault, line=document.line_of(("keys", name)))
+    for name, text in config.filters.items():
+        line = document.line_of(("filters", name))
+        if not re.fullmatch(r"[\w.-]+", name):
+            message, advice = f'"{name}" cannot name a filter.', "Use letters, digits, - and _."
+            yield Diagnostic("bad_filter", "", message, advice, line=line)
+        for hint in parse_filter(text).hints:
+            if (hint.actual or "").startswith("@"):
+                message = "A saved filter cannot name another."
+                hint = Diagnostic("bad_filter", "", message, "Write its terms out.")
+            yield replace(hint, severity="error", line=line)

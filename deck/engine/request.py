@@ -14,6 +14,7 @@ from deck.core.journal import Event
 from deck.core.merging import Candidate
 from deck.core.procedures.catalog import Catalog
 from deck.core.procedures.model import MERGE_ACTION
+from deck.core.tasks.refs import run_behind
 from deck.engine.asking import ask, candidate_for
 from deck.engine.claiming import Said, claim_events
 from deck.engine.driving import drive
@@ -107,7 +108,7 @@ def _open_run(bench: Workbench, candidate: Candidate) -> RunDir | None:
 def _task_run(bench: Workbench, candidate: Candidate) -> RunDir | None:
     """The task whose verified patch this branch holds."""
     with contextlib.suppress(DeckError):
-        run_id = branches.run_behind(candidate.branch)
+        run_id = run_behind(candidate.branch)
         course = bench.survey.look(run_id).course if run_id else None
         if course and (course.paused or branches.offers_merge(course)):
             return bench.survey.own(course.run_id)[1]

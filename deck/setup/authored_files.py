@@ -21,8 +21,8 @@ _SIGNS = {
     "procedures": {"states", "initialState", "transitions", "initial"},
     "personas": {"mode", "procedures", "forbidden"},
     "policy": {"protected", "reviewers"},
-    "config": {"sandbox", "maxParallelGates"},
     "scope": {"selectors", "pin_commits"},
+    "config": {"sandbox", "maxParallelGates", "hosts", "theme", "notifications", "keys", "filters"},
 }
 _PLACES = ("policy.yaml", "scope.yml", *KINDS)
 

@@ -1,15 +1,17 @@
 """The user's own records under `$XDG_STATE_HOME/deck`: small versioned JSON files."""
 
 import contextlib
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from deck.core.diagnostics import error
+from deck.core.diagnostics import DeckError, error
 from deck.core.digests import digest
 from deck.paths import state_dir
 from deck.store import files
+from deck.store.preferences import load_preferences
 
 STATE_VERSION = 1
 
@@ -53,7 +55,10 @@ def remember_key(key: Path, workspace: Path) -> None:
 
 
 def remembered_key(workspace: Path | None) -> Path | None:
-    """`workspace` is its git common dir."""
+    """The config's, else the one from `init`. `workspace` is its git common dir."""
+    with contextlib.suppress(DeckError):  # The deck and `validate` tell of a fault in it.
+        if named := load_preferences().key:
+            return Path(os.path.expanduser(named))
     record = StateFile("keys", "reviewer").read()
     key = record.get("workspaces", {}).get(str(workspace)) or record.get("latest")
     return Path(key) if key else None

@@ -9,15 +9,20 @@ from typing import TYPE_CHECKING, ClassVar
 from textual.app import App, SystemCommand
 from textual.binding import Binding
 from textual.events import DescendantFocus, Event, Key, MouseDown
+from textual.markup import escape
 from textual.screen import ModalScreen, Screen
 from textual.widgets import Input
 
 from deck.core.diagnostics import DeckError
-from deck.core.text import clean
+from deck.core.filters import SAVED
+from deck.core.preferences import Preferences
+from deck.core.text import clean, one_line
 from deck.paths import STYLES
 from deck.store import pace
+from deck.ui.attention import Attention
 from deck.ui.feed import Batches
-from deck.ui.keys import KEYS, TAB_KEYS
+from deck.ui.keys import TAB_KEYS
+from deck.ui.rebinding import keymap, rebind
 from deck.ui.screen import DeckScreen
 from deck.ui.themes import DARK, LIGHT, PLAIN, remember, remembered
 
@@ -33,8 +38,15 @@ class DeckApp(App[DeckError]):
     BINDINGS: ClassVar = [Binding("ctrl+c", "quit", show=False)]
 
     def __init__(
-        self, open_desk: Callable[[], "Desk"], *, plain: bool = False, glance: Batches | None = None
+        self,
+        open_desk: Callable[[], "Desk"],
+        *,
+        plain: bool = False,
+        glance: Batches | None = None,
+        preferences: Preferences | None = None,
     ) -> None:
+        self._preferences = preferences = preferences or Preferences()
+        plain = plain or preferences.theme == "terminal"
         super().__init__(ansi_color=plain or None)
         self._open_desk, self._glance = open_desk, glance
         self._running_loop: asyncio.AbstractEventLoop | None = None
@@ -43,10 +55,30 @@ class DeckApp(App[DeckError]):
         self.animation_level = "none"
         for theme in (DARK, LIGHT, PLAIN):
             self.register_theme(theme)
-        self.theme = (PLAIN if plain else remembered()).name
+        chosen = {"dark": DARK, "light": LIGHT}.get(preferences.theme)
+        self.theme = (PLAIN if plain else chosen or remembered()).name
+        self._own_keys = rebind(preferences.keys)
+        self.stylesheet.set_variables(self.get_css_variables())
+        self._styled_for: str | None = self.theme
+
+    def refresh_css(self, animate: bool = True) -> None:
+        """Setting the first theme asks for this, though the styles are parsed with it anyway."""
+        styled_for, self._styled_for = self._styled_for, None
+        if styled_for != self.theme:
+            super().refresh_css(animate)
 
     def get_default_screen(self) -> DeckScreen:
-        return DeckScreen(self._open_desk, self._glance)
+        attention = Attention(self._preferences, self._write_raw, self.set_timer)
+        return DeckScreen(self._open_desk, self._glance, self._preferences, attention)
+
+    def _write_raw(self, sequence: str) -> None:
+        """Through the driver, so that it never lands in the middle of a frame."""
+        if self._driver:
+            self._driver.write(sequence)
+
+    def on_load(self) -> None:
+        if self._own_keys:
+            self.set_keymap(self._own_keys)
 
     def on_mount(self) -> None:
         self._running_loop = asyncio.get_running_loop()
@@ -83,10 +115,14 @@ class DeckApp(App[DeckError]):
         return True
 
     def get_system_commands(self, screen: Screen[object]) -> Iterable[SystemCommand]:
-        for key in (*KEYS, *TAB_KEYS):
+        for key in (*keymap().table(), *TAB_KEYS):
             if key.in_palette:
                 run = partial(screen.run_action, key.action)
                 yield SystemCommand(f"{key.help}  ({key.shown})", "", run)
+        for name, text in self._preferences.filters.items():
+            if isinstance(screen, DeckScreen):
+                use = partial(screen.use_filter, SAVED + name)
+                yield SystemCommand(f"Filter: {name}", escape(one_line(text)), use)
 
     def action_toggle_theme(self) -> None:
         if self.theme == PLAIN.name:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from deck.core.diagnostics import DeckError
+from deck.core.preferences import Preferences
 from deck.ui import terminal
 
 if TYPE_CHECKING:
@@ -16,7 +17,9 @@ _COLLECT_AFTER = (20_000, 10, 50)
 _SWITCH_SECONDS = 0.001  # the longest that a thread in the background keeps the screen waiting
 
 
-def run_deck(sources: Sequence[str], *, key: Path | None, read_only: bool) -> int:
+def run_deck(
+    sources: Sequence[str], *, key: Path | None, read_only: bool, preferences: Preferences
+) -> int:
     """Run until the reviewer quits, and give the exit code. Unusable input raises DeckError."""
     terminal.prepare()
 
@@ -26,6 +29,7 @@ def run_deck(sources: Sequence[str], *, key: Path | None, read_only: bool) -> in
 
     from deck.store.glance import Glance
     from deck.ui.app import DeckApp
+    from deck.ui.attention import title_restored
 
     terminal.read_keys_leniently()
 
@@ -35,8 +39,13 @@ def run_deck(sources: Sequence[str], *, key: Path | None, read_only: bool) -> in
         return Desk(sources, key=key, read_only=read_only)
 
     glance = Glance(sources)
-    app = DeckApp(open_desk, plain=terminal.has_few_colours(), glance=glance.batches())
-    with terminal.leaving_on_signals(app.leave):
+    app = DeckApp(
+        open_desk,
+        plain=terminal.has_few_colours(),
+        glance=glance.batches(),
+        preferences=preferences,
+    )
+    with terminal.leaving_on_signals(app.leave), title_restored(preferences):
         app.run()
     if isinstance(app.return_value, DeckError):
         raise app.return_value

@@ -1,6 +1,7 @@
 """Grouping, order and filter of the queue."""
 
 from deck.core.diagnostics import Diagnostic
+from deck.core.filters import parse_filter
 from deck.core.queue import Counts, Queue
 from deck.core.runs import Summary
 
@@ -17,7 +18,7 @@ TORN = Diagnostic("invalid_json", "runs/x/run.json", "It ends too soon.")
 
 
 def shown(query=""):
-    sections = Queue(RUNS).arrange([TORN, TORN], query)
+    sections = Queue(RUNS).arrange([TORN, TORN], parse_filter(query))
     return [getattr(row, "run_id", "problem") for each in sections for row in each.entries]
 
 

@@ -7,19 +7,9 @@ from deck.core.procedures.course import Course
 from deck.core.procedures.model import MERGE_ACTION
 from deck.core.procedures.options import agent_options
 from deck.core.tasks.handoff import Handoff
+from deck.core.tasks.refs import TASK_REFS, branch_of
 from deck.engine.workbench import Workbench
 from deck.git.remote import HEADS
-
-_KEPT = "refs/deck/tasks/"
-_BRANCHES = "deck-task/"
-
-
-def branch_of(run_id: str) -> str:
-    return _BRANCHES + run_id
-
-
-def run_behind(branch: str) -> str | None:
-    return branch.removeprefix(_BRANCHES) if branch.startswith(_BRANCHES) else None
 
 
 def offers_merge(course: Course) -> bool:
@@ -32,7 +22,7 @@ def keep(bench: Workbench, run_id: str, commit: str, pinned: str) -> None:
         wanted = f"{commit}\n^{pinned}\n".encode()
         pack = bench.project.mirror.git("pack-objects", "-q", "--revs", "--stdout", stdin=wanted)
         bench.git("unpack-objects", "-q", stdin=pack.out)
-    bench.git("update-ref", "--no-deref", _KEPT + run_id, commit)
+    bench.git("update-ref", "--no-deref", TASK_REFS + run_id, commit)
 
 
 def arrange(bench: Workbench, moves: Moves) -> None:

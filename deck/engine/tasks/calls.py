@@ -11,6 +11,7 @@ from deck.core.procedures import responses
 from deck.core.shapes import Json
 from deck.core.tasks.gaps import unreadable_snapshot
 from deck.core.tasks.records import SNAPSHOT, Receipt, required
+from deck.core.tasks.refs import branch_of
 from deck.core.tasks.snapshots import Brief
 from deck.engine.deciding import Choice
 from deck.engine.engine import Engine
@@ -110,7 +111,7 @@ def _receipt_action(engine: Engine, run_id: str) -> str:
         raise error("gates_running", run_id, message, "Poll get_task_status, then submit this one.")
     if course and course.phase == "merge":
         message = "A merge was asked for, so this task takes no more receipts."
-        advice = f"Commit on {branches.branch_of(run_id)}, and call request_merge again."
+        advice = f"Commit on {branch_of(run_id)}, and call request_merge again."
         raise error("action_not_allowed", "receipt", message, advice)
     named = (name for state in states for name, each in state.actions.items() if each.check_receipt)
     return next(named, "submit_receipt")
@@ -124,6 +125,6 @@ def _reply(engine: Engine, run_id: str, *, records: bool) -> Json:
         raise DeckError(Diagnostic(gap.code, run_id, gap.message))
     if followed.course.step != run["step"]:  # The check has ended between the two readings.
         run = engine.get_status(run_id)
-    name = branches.branch_of(run_id)
+    name = branch_of(run_id)
     ready = handoff.mergeable and engine.bench.branches().tip(name)
     return task_json(handoff, run, name if ready else None, records=records)

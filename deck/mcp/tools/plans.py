@@ -30,7 +30,9 @@ class PlanCreate(Arguments):
     from_requests: bool = Field(False, description="Take the branches of open merge requests.")
     from_github: bool | None = Field(None, description="Take open pull requests.")
     query: Name | None = Field(None, description="GitHub's search syntax.")
-    labels: Names = Field(None, description="Pull requests with any of these. * matches any text.")
+    labels: Names = Field(
+        None, description="Pull requests with at least one of these labels. * matches any text."
+    )
     include_drafts: bool = Field(True, description="Whether draft pull requests are taken.")
     exclude_prs: Annotated[list[int] | None, OR_JSON_TEXT] = Field(
         None, alias="excludePRs", description="Numbers to leave out."
@@ -123,7 +125,8 @@ TOOLS = (
         "plan_create",
         "Plan a batch of branches",
         "Write a plan.json for landing several branches together, from local branches, open merge "
-        "requests or GitHub pull requests. scope.yml can choose GitHub. Commits are pinned, and "
+        "requests or GitHub pull requests. scope.yml can choose GitHub. Any one of `labels` is "
+        "enough, unlike in pr_list. Commits are pinned, and "
         "dependencies come from ancestry and Depends-on: lines. leftOut says what could not be "
         "taken, and why. Create it again after a branch moves. Next, call plan_analyze.",
         PlanCreate,

@@ -4,8 +4,9 @@ from itertools import groupby, zip_longest
 
 from textual.content import Content
 
+from deck.core.keys import VIEWER_HELP
 from deck.ui.dialogs.page import PageDialog
-from deck.ui.keys import KEYS, VIEWER_HELP
+from deck.ui.rebinding import keymap
 from deck.ui.views.ink import ACCENT, BLANK, cell, heading, ink, line, paragraphs
 
 _TWO_COLUMNS = 70
@@ -19,7 +20,7 @@ class HelpDialog(PageDialog):
 def _page(width: int) -> list[Content]:
     sections = {
         name: [heading(name), *(_entry(key.shown, key.help) for key in keys)]
-        for name, keys in groupby(KEYS, key=lambda key: key.section)
+        for name, keys in groupby(keymap().table(), key=lambda key: key.section)
     }
     viewer = [heading("In a diff or log"), *(_entry(*pair) for pair in VIEWER_HELP)]
     deck = [*sections["Deck"], _entry("ctrl+p", "Command palette")]

@@ -17,8 +17,8 @@ from deck.ui.widgets.lines import Page
 class PageDialog(ModalScreen[None]):
     BINDINGS: ClassVar = [
         Binding("escape,q,question_mark,enter", "dismiss", show=False),
-        Binding("j", "step(1)", show=False),
-        Binding("k", "step(-1)", show=False),
+        Binding("j", "step(1)", show=False, id="step(1)"),
+        Binding("k", "step(-1)", show=False, id="step(-1)"),
         Binding("ctrl+d", "step(10)", show=False),
         Binding("ctrl+u", "step(-10)", show=False),
     ]

@@ -20,14 +20,14 @@ _SIDE_STEP, _MOST_MARKS = 16, 500
 
 class Lines(Painted, can_focus=True):
     BINDINGS: ClassVar = [
-        Binding("j,down", "rows(1)", "Down", show=False),
-        Binding("k,up", "rows(-1)", "Up", show=False),
-        Binding("ctrl+d", "pages(0.5)", "Half a page down", show=False),
-        Binding("ctrl+u", "pages(-0.5)", "Half a page up", show=False),
+        Binding("j,down", "rows(1)", "Down", show=False, id="step(1)"),
+        Binding("k,up", "rows(-1)", "Up", show=False, id="step(-1)"),
+        Binding("ctrl+d", "pages(0.5)", "Half a page down", show=False, id="page(1)"),
+        Binding("ctrl+u", "pages(-0.5)", "Half a page up", show=False, id="page(-1)"),
         Binding("pagedown,ctrl+f", "pages(1)", "Page down", show=False),
         Binding("pageup,ctrl+b", "pages(-1)", "Page up", show=False),
-        Binding("g,home", "top", "Top", show=False),
-        Binding("G,end", "bottom", "Bottom", show=False),
+        Binding("g,home", "top", "Top", show=False, id="edge(-1)"),
+        Binding("G,end", "bottom", "Bottom", show=False, id="edge(1)"),
         Binding("h,left", f"sideways(-{_SIDE_STEP})", "Left", show=False),
         Binding("l,right", f"sideways({_SIDE_STEP})", "Right", show=False),
         Binding("0", "sideways(-1000000)", "Start of the lines", show=False),

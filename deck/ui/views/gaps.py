@@ -6,6 +6,7 @@ from itertools import zip_longest
 from textual.content import Content
 
 from deck.core.merging import TRIAL_WORDS, Gap
+from deck.ui.rebinding import keymap, rebound
 from deck.ui.views.ink import (
     BLANK,
     MUTED,
@@ -53,7 +54,11 @@ def page(gap: Gap, width: int) -> list[Content]:
         "log": f"{gap.gate}, {TRIAL_WORDS[gap.trial]}" if gap.trial else gap.gate,
     }
     ways = [
-        spread(line(label(place, 6), ink(places[place] or "")), hints([(key, "goes there")]), width)
+        spread(
+            line(label(place, 6), ink(places[place] or "")),
+            hints(rebound([(key, "goes there")])),
+            width,
+        )
         for key, place in jumps(gap)
     ]
     advice = "The approval will record that you acknowledged this gap."
@@ -61,7 +66,9 @@ def page(gap: Gap, width: int) -> list[Content]:
         _side_by_side(gap, width) if gap.claim or gap.evidence else [],
         prose(gap.message, width),
         [*ways, line(label("code", 6), ink(gap.code, MUTED))],
-        prose(advice if gap.acknowledged else _WHAT_NOW[gap.severity], width, MUTED),
+        prose(
+            advice if gap.acknowledged else keymap().worded(_WHAT_NOW[gap.severity]), width, MUTED
+        ),
     )
 
 

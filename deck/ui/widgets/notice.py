@@ -2,6 +2,7 @@
 
 from textual.timer import Timer
 
+from deck.ui.rebinding import keymap
 from deck.ui.views.ink import WARN, ink, prose
 from deck.ui.widgets.lines import Page
 
@@ -13,6 +14,7 @@ class Notice(Page, can_focus=False):
 
     def say(self, reason: str) -> None:
         self.hide()
+        reason = keymap().worded(reason)
         lead = ink("▲ ", WARN)
         self.show(
             lambda width: [

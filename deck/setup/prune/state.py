@@ -1,0 +1,144 @@
+"""Removes what this user keeps for runs that are gone, and old caches.
+
+Only the folders named here are touched: never keys, pins, or the mirrors, which hold the
+acknowledgements.
+"""
+
+import contextlib
+import os
+import re
+from pathlib import Path
+
+from deck.core.diagnostics import DeckError
+from deck.paths import cache_dir, state_dir
+from deck.setup.prune.broom import Broom, Removed, is_at_work, is_locked, size_of
+from deck.store import files
+from deck.store.journal import JOURNAL, OUTBOX, holding
+from deck.store.state import STATE_VERSION
+from deck.store.workspace import RUNS, Workspace
+from deck.verify.scratch import remove_folder
+
+_SHORT = 12  # characters of a tree in the name of an evidence file
+_TREE = re.compile(rb"\b([0-9a-f]{12})(?:[0-9a-f]{28,52})?\b")
+
+
+def prune_state(workspace: Workspace | None, gone: set[Path], broom: Broom) -> None:
+    runs = _notes(gone, broom)
+    if workspace:
+        with contextlib.suppress(DeckError):
+            top = workspace.common_dir
+            runs.update(top.joinpath(*RUNS, name) for name in files.names(top, *RUNS))
+    _evidence(set().union(*map(_trees_of, runs - gone)), broom)
+    _replicas(broom)
+    _checkouts(broom)
+    _caches(broom)
+
+
+def _notes(gone: set[Path], broom: Broom) -> set[Path]:
+    """Gives the runs, of any workspace, that still have one."""
+    state, runs = state_dir(), set()
+    for kind in ("notes", "answers"):
+        for name in broom.names(state, kind):
+            record = _record(state, kind, name)
+            if not isinstance(subject := record.get("subject"), str):
+                continue
+            run = Path(subject)
+            orphan = run in gone or (_is_gone(run) and broom.is_old(state / kind / name))
+            if orphan and record.get("version") == STATE_VERSION:
+                broom.sweep("note", state, kind, name)
+            else:
+                runs.add(run)
+    return runs
+
+
+def _is_gone(run: Path) -> bool:
+    """Not merely out of reach: on a disk that is not mounted, or missing from a replica."""
+    if run.is_relative_to(state_dir()) or len(run.parents) <= len(RUNS):
+        return False
+    common = run.parents[len(RUNS)]
+    project = common.parent if common.name == ".git" else common
+    try:
+        os.lstat(run)
+    except FileNotFoundError:
+        with contextlib.suppress(OSError):
+            return common.is_dir() or (not project.exists() and any(project.parent.iterdir()))
+    except (OSError, ValueError):
+        pass
+    return False
+
+
+def _trees_of(run: Path) -> set[str]:
+    said = b""
+    with contextlib.suppress(DeckError):
+        said += files.read(run.parent, run.name, JOURNAL) or b""
+    with contextlib.suppress(DeckError):
+        said += os.fsencode(" ".join(files.names(run.parent, run.name, "evidence")))
+    return {each.decode() for each in _TREE.findall(said)}
+
+
+def _evidence(in_use: set[str], broom: Broom) -> None:
+    state = state_dir()
+    for name in broom.names(state, "progress"):
+        if not (tree := str(_record(state, "progress", name).get("tree", ""))[:_SHORT]):
+            continue
+        if is_locked(state, "progress", name):
+            in_use.add(tree)
+        elif tree not in in_use and broom.is_old(state / "progress" / name):
+            broom.sweep("evidence", state, "progress", name)
+            broom.sweep("evidence", state, "progress", name.replace(".json", ".log"))
+    for kind in ("evidence", "artifacts"):
+        for name in broom.names(state, kind):
+            busy = name[:_SHORT] in in_use or is_locked(
+                state, "evidence", name.split(".")[0], "lock"
+            )
+            if not busy and broom.is_old(state / kind / name):
+                broom.sweep("evidence", state, kind, name)
+
+
+def _replicas(broom: Broom) -> None:
+    """Only the copies go, and under the lock, so a deck that is open fetches them again."""
+    state = state_dir()
+    for name in broom.names(state, "replicas"):
+        root = state / "replicas" / name
+        if root.is_symlink() or not broom.is_old(root) or not (runs := broom.names(root, *RUNS)):
+            continue
+        with broom.trying(root), holding(root, "lock"):
+            unsent = any(files.names(root, OUTBOX, each) for each in files.names(root, OUTBOX))
+            if not (unsent or any(is_at_work(root, *RUNS, each) for each in runs)):
+                broom.sweep("replica", root, *RUNS)
+
+
+def _checkouts(broom: Broom) -> None:
+    """At any age: the lock is made before the folder, so without a holder it is abandoned."""
+    cache = cache_dir()
+    for name in sorted({each.removesuffix(".lock") for each in broom.names(cache, "scratch")}):
+        folder = cache / "scratch" / name
+        if is_locked(cache, "scratch", f"{name}.lock"):
+            continue
+        with broom.trying(folder):
+            size = size_of(folder)
+            if not broom.dry_run:
+                remove_folder(folder)
+                if os.path.lexists(folder):
+                    folder.rmdir()  # It fails, and says why.
+                folder.with_name(f"{name}.lock").unlink(missing_ok=True)
+            broom.removed.append(Removed("checkout", str(folder), size))
+
+
+def _caches(broom: Broom) -> None:
+    cache, state = cache_dir(), state_dir()
+    for name in broom.names(cache, "packages"):
+        root = cache / "packages" / name
+        if not root.is_symlink() and broom.is_old(root) and not is_locked(root, "lock"):
+            with broom.trying(root), holding(root, "lock"):
+                for part in ("kept", "draft"):
+                    broom.sweep("cache", root, part)
+    for name in broom.names(state, "index"):
+        if name.endswith(".ndjson") and broom.is_old(state / "index" / name):
+            broom.sweep("cache", state, "index", name)
+
+
+def _record(root: Path, *parts: str) -> dict[str, object]:
+    with contextlib.suppress(DeckError):
+        return files.read_json(root, *parts) or {}
+    return {}
