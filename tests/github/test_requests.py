@@ -1,0 +1,168 @@
+"""Requests become pull requests, and pull requests become rows."""
+
+import base64
+import os
+import subprocess
+
+import pytest
+
+from deck.core.diagnostics import DeckError
+from deck.core.policy import parse_policy
+from tests.github.people import SOURCE, Hosted
+from tests.github.standin import rules
+from tests.review.people import Team
+from tests.world import Key, eventually, unavailable
+
+
+def test_a_request_opens_a_pull_request_whose_row_is_its_run(team, hub):
+    team.clones().green("theirs", author="colleague")
+    assert "/pull/2" in team.agent_asks("fix", "--draft", files={"app.txt": "two\n"}).stdout
+    pull = hub.pulls[2]
+    assert (pull.head, pull.draft, pull.title) == (team.workspace.tip("fix"), True, "Work on fix")
+    (run,) = team.rows().keys() - {"pr-1"}
+    assert team.show("pr-2")["runId"] == run
+
+    pull.draft, reviewer = False, team.reviewer(team.workspace.path)
+    reviewer.reads(run)
+    reviewer.desk.send_back(reviewer.run(run), "Ask @everyone first.")
+    assert pull.reviews[0]["state"] == "CHANGES_REQUESTED"
+    assert pull.reviews[0]["body"] == "```text\nAsk @everyone first.\n```"
+
+    team.workspace.git("commit", "-q", "--amend", "-m", "Rewritten")
+    team.agent_asks("fix", "--title", "Count to two")
+    assert (pull.head, pull.title) == (team.workspace.tip("fix"), "Count to two")
+
+    theirs = hub.commit("fix", {"theirs.txt": "x\n"})
+    team.workspace.git("commit", "-q", "--amend", "-m", "Rewritten again")
+    assert "holds commits that deck did not push" in team.agent_asks("fix").stderr
+    hub.check(theirs, "test")
+    merge = reviewer.reads(run)
+    assert merge.candidate.head == hub.tip("fix") == theirs
+    assert f"The local branch fix is at {team.workspace.tip('fix')[:7]}" in merge.pull.notes[0]
+
+    reviewer.merges(run)
+    assert [(i, row["state"]) for i, row in team.rows().items()][1:] == [(run, "merged")]
+
+
+def test_an_aborted_run_does_not_hide_its_pull_request(team):
+    team.clones().agent_asks("fix", files={"app.txt": "two\n"})
+    (run,) = team.rows()
+    reviewer = team.reviewer(team.workspace.path)
+
+    reviewer.desk.abort(reviewer.run(run))
+
+    assert team.rows().keys() == {run, "pr-1"}
+
+
+def test_a_protected_branch_is_never_pushed(team, hub):
+    hub.commit("release", {"r.txt": "r\n"})
+    hub.protect("release")
+    before = hub.tip(), hub.tip("release")
+    team.clones()
+
+    for branch in ("main", "release"):
+        asked = team.agent_asks(branch, files={"app.txt": "two\n"})
+        assert f"{branch} is protected on GitHub" in asked.stderr
+
+    assert ((hub.tip(), hub.tip("release")), hub.sent("POST", "receive-pack")) == (before, [])
+
+
+def test_with_no_token_the_request_is_recorded_and_says_how_to_log_in(team, hub, tmp_path):
+    (tmp_path / "gh").write_text("#!/bin/sh\nexit 1\n")
+    (tmp_path / "gh").chmod(0o755)
+    nobody = {"GH_TOKEN": "", "PATH": f"{tmp_path}:{os.environ['PATH']}"}
+
+    asked = team.clones().agent_asks("fix", files={"app.txt": "two\n"}, **nobody)
+
+    assert "Run `gh auth login" in asked.stderr
+    (run,) = team.rows()
+    assert (team.blockers(run), hub.pulls) == (["pull_missing"], {})
+    team.agent_asks("fix")
+    assert team.show(run)["merge"]["pullRequest"]["number"] == 1
+
+
+def test_gates_run_unasked_on_a_branch_and_on_a_fork_only_after_v_and_see_no_token(
+    hub, tmp_path, monkeypatch
+):
+    gates = {"own": {"run": "env"}, "ci": {"check": "test", "app": rules.APPS["ci"]}}
+    team = Hosted.on(hub, tmp_path, gates=gates)
+    team.green("forked", fork="visitor", author="visitor")
+    team.green("fix")
+    reviewer = team.reviewer()
+    if not reviewer.desk.has_sandbox():
+        unavailable("there is no sandbox")
+    started = []
+    monkeypatch.setattr("subprocess.Popen.__init__", _recording(started))
+
+    with reviewer.watching() as needs:
+        needs("pr-2", "merge")
+        needs("pr-1", "verify")
+        reviewer.desk.verify(reviewer.run("pr-1"))
+        needs("pr-1", "merge")
+    gates = {each.name: each for each in reviewer.reads("pr-2").gates}
+    assert (gates["own"].source, gates["ci"].source) == (None, "forge")
+    reviewer.merges("pr-2")
+
+    token = hub.users["reviewer"].token
+    secrets = token, base64.b64encode(f"x-access-token:{token}".encode()).decode()
+    verifiers = [env for argv, env in started if "deck.verify.verifier" in argv]
+    written = [each.read_bytes() for each in (tmp_path / "home").rglob("*") if each.is_file()]
+    assert len(verifiers) == 2
+    assert any(b"PATH=" in each for each in written)
+    for text in (*verifiers, *(argv for argv, _ in started), *written, reviewer.survey.reading):
+        assert not any(secret in str(text) for secret in secrets)
+
+
+def _recording(started):
+    start = subprocess.Popen.__init__
+
+    def record(self, args, **options):
+        started.append((" ".join(map(str, args)), " ".join((options.get("env") or {}).values())))
+        start(self, args, **options)
+
+    return record
+
+
+def test_offline_the_rows_stay_with_their_age_and_the_header_says_why(team, hub):
+    team.green()
+    assert team.rows(SOURCE)["pr-1"]["tags"] == ["is:pr", "author:agent"]
+    hub.offline = True
+    reviewer, shown = team.reviewer(), []
+
+    reviewer.desk.start(lambda snapshot, _: shown.append(snapshot))
+    try:
+        eventually(lambda: shown and shown[-1].runs and not shown[-1].loading)
+    finally:
+        reviewer.desk.stop()
+
+    assert shown[-1].runs[0].note == "offline, read moments ago"
+    assert (shown[-1].locks[0].note, shown[-1].problems[0].code) == (
+        "GitHub: offline",
+        "github_offline",
+    )
+    assert [each.path for each in reviewer.reads().changes] == ["fix.txt"]
+    assert list(reviewer.blocked()) == ["forge_unreachable"]
+
+
+def test_a_check_that_the_policy_names_is_missing_on_a_plain_forge(tmp_path):
+    team = Team.create(tmp_path, gates={"ci": {"check": "build / test"}})
+    run = team.asks("fix")
+    assert (team.gates(run), team.blockers(run)) == ({"ci": "missing"}, ["check_unavailable"])
+
+    with pytest.raises(DeckError) as refused:
+        parse_policy(team.policy(gates={"ci": {"check": "test", "app": "ci"}}).encode())
+    assert refused.value.diagnostic.message.startswith("gates.ci.app")
+
+
+def test_doctor_says_how_strong_the_lock_is_and_prints_the_ruleset(team, hub):
+    key = Key.create(team.folder / "locked", "secret").path
+
+    def doctor(**env):
+        return team.json("doctor", SOURCE, "--key", key, env=env)
+
+    assert doctor()["lock"] == "advisory"
+    assert '"type": "update"' in team.deck("doctor", SOURCE).stdout
+    hub.ruleset(rules.update(), bypass=["reviewer"])
+    assert doctor()["lock"] == "unknown"
+    assert doctor(DECK_AGENT_TOKEN=hub.users["agent"].token)["lock"] == "restricted"
+    assert doctor(DECK_AGENT_TOKEN=hub.users["admin"].token)["lock"] == "advisory"
