@@ -1,0 +1,94 @@
+"""The real `deck` process in the terminals that an SSH session may bring."""
+
+import base64
+import json
+import re
+import subprocess
+import sys
+
+import pytest
+
+from tests.ptydrive import ESCAPE, PtyProcess
+from tests.world import DECK, eventually, needs
+
+TASK = "Tidy the café 菜单"
+
+
+@pytest.fixture
+def folder(tmp_path):
+    run = tmp_path / "project/.deck/runs/tidy-1"
+    run.mkdir(parents=True)
+    (run / "run.json").write_text(json.dumps({"runId": "tidy-1", "state": "busy", "task": TASK}))
+    return tmp_path / "project"
+
+
+def opened(folder, cols=80, **env):
+    locale = {"LC_ALL": None, "LC_CTYPE": None, "LANG": "C.UTF-8"}
+    return PtyProcess(DECK, cols=cols, rows=24, cwd=folder, env=locale | env)
+
+
+def colours(terminal):
+    cells = (cell for row in terminal.screen.buffer.values() for cell in row.values())
+    return {(cell.fg, cell.bg) for cell in cells if cell.data.strip()}
+
+
+def test_with_16_colours_nothing_assumes_a_dark_background_and_the_layout_follows_the_size(folder):
+    with opened(folder, TERM="xterm", COLORTERM=None) as terminal:
+        terminal.wait_for("Tidy the café", 60)
+        terminal.resize(130, 30)
+        terminal.wait_for("╭─ Queue", 30)
+        terminal.resize(80, 24)
+        terminal.wait_until(lambda screen: "Queue" not in screen and "q quit" in screen, 30)
+        seen = colours(terminal)
+        for keys, text in (("/ti", "/ ti"), (ESCAPE, "q quit"), ("?", "Move")):
+            terminal.send(keys)
+            terminal.wait_for(text, 30)
+            seen |= colours(terminal)
+
+    assert not re.search(rb"[34]8;[25];", terminal.raw)
+    assert {background for _, background in seen} == {"default"}
+    assert not {foreground for foreground, _ in seen} & {"black", "white", "brightwhite"}
+
+
+def test_a_terminal_that_names_a_light_background_gets_the_light_theme_and_copies(folder):
+    with opened(folder, COLORFGBG="0;15") as terminal:
+        terminal.wait_for("Tidy the café", 60)
+        assert "fbfaf7" in {background for _, background in colours(terminal)}
+        terminal.send("y")
+        eventually(lambda: b"\x1b]52;c;" + base64.b64encode(b"tidy-1") in terminal.raw)
+
+
+@pytest.mark.parametrize("locale", [{"LANG": "C"}, {"LC_ALL": "de_DE.ISO-8859-1"}])
+def test_a_locale_without_unicode_gets_ascii_and_may_type_its_own_letters(folder, locale):
+    with opened(folder, cols=120, **locale) as terminal:
+        terminal.wait_for("Tidy the caf? ????", 60)
+        terminal.wait_until(lambda screen: set(map(len, screen.split("\n")[1:-1])) == {120}, 30)
+        assert "+- Queue -" in terminal.text()
+        terminal.send(b"/\xe9zz")
+        terminal.wait_for("zz", 30)
+
+    assert terminal.raw.isascii()
+
+
+def test_inside_tmux_the_deck_draws_copies_and_quits(folder, tmp_path_factory):
+    socket = tmp_path_factory.mktemp("tmux") / "s"
+    (settings := folder / "tmux.conf").write_text("set -s set-clipboard on\n")
+    tmux = [needs("tmux"), "-u", "-S", socket, "-f", settings]
+    try:
+        with PtyProcess([*tmux, "new-session", *DECK], cols=80, rows=24, cwd=folder) as terminal:
+            terminal.wait_for("Tidy the caf", 60)
+            terminal.send("y")
+            terminal.wait_for("Copied tidy-1", 30)
+            assert subprocess.check_output([*tmux, "show-buffer"]) == b"tidy-1"
+            terminal.send("q")
+            assert terminal.wait_exit(30) == 0
+    finally:
+        subprocess.run([*tmux, "kill-server"], capture_output=True)
+
+
+def test_the_first_frame_waits_for_no_heavy_import():
+    modules = "deck.cli.tui, deck.store.glance, deck.ui.app"
+    script = f"import sys, {modules}; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    heavy = {"pydantic", "yaml", "jsonschema", "github", "mcp", "watchfiles", "deck.assess"}
+    assert not heavy.intersection(loaded)
