@@ -96,9 +96,11 @@ class FarProject(Project):
 
     def hold(self, assessment: Assessment, forge: ForgeState) -> Assessment:
         """Adds what the distance has against the merge."""
-        held = []
+        held, others = [], list(assessment.blockers)
         if fault := self.source.host.fault:
             held.append(Blocker("host_unreachable", stale_advice(fault)))
+            if isinstance(forge.remote, OnHost):  # It would say the same again.
+                others = [each for each in others if each.code != "forge_unreachable"]
         if forge.is_workspace:
             message = (
                 "This workspace has no origin, and deck lands nothing in another host's checkout. "
@@ -107,7 +109,7 @@ class FarProject(Project):
             held.append(Blocker("no_origin", message))
         if assessment.merged_as:
             return assessment
-        return replace(assessment, blockers=(*held, *assessment.blockers))
+        return replace(assessment, blockers=(*held, *others))
 
     def _ask(self) -> Repository:
         """While the link is down, what it last said."""

@@ -13,7 +13,13 @@ from deck.verify.findings import read_findings
 from deck.verify.job import Job, Task
 from deck.verify.keys import own_key
 
-_NO_USE = {"already_merged", "run_closed", "nothing_to_merge", "forge_unreachable"}
+_NO_USE = {
+    "already_merged",
+    "run_closed",
+    "nothing_to_merge",
+    "forge_unreachable",
+    "host_unreachable",
+}
 
 
 def jobs_lacking(survey: Survey, run_id: str) -> Iterator[Job]:
