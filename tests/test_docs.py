@@ -9,10 +9,12 @@ import pytest
 from pydantic.alias_generators import to_camel
 
 from deck.cli.parser import parse
+from deck.core.authored import keys_of
 from deck.core.config import Config
 from deck.core.evidence import FailureKind
 from deck.core.gates import GateStatus
-from deck.core.policy import Gate, Policy
+from deck.core.keymap import ACTIONS
+from deck.core.policy import ForgeCheck, Gate, Policy
 from deck.core.strength import HookState
 
 ROOT = Path(__file__).parent.parent
@@ -132,10 +134,15 @@ def test_no_row_outlives_its_code(modules):
 
 
 def test_every_setting_and_gate_status_is_described():
-    keys = [to_camel(name) for model in (Policy, Gate, Config) for name in model.model_fields]
+    keys = [key for model in (Policy, Gate, ForgeCheck) for key in keys_of(model)]
+    settings = [*map(to_camel, Config.model_fields), *ACTIONS]
     words = [*get_args(GateStatus), *get_args(FailureKind)]
 
-    for page, names in (("policy.md", keys), ("commands.md", words)):
+    for page, names in (
+        ("policy.md", keys),
+        ("configuration.md", settings),
+        ("commands.md", words),
+    ):
         text = (DOCS / page).read_text("utf-8")
         assert [name for name in names if f"`{name}`" not in text] == [], page
 

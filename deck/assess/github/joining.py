@@ -58,7 +58,7 @@ def _ended_unseen(github: GitHub, run: Run) -> Pull | None:
             ("ended", request.branch), lambda: client.pulls("closed", branch=request.branch, most=9)
         )
         for pull in ended:
-            since = (pull.updated_at or 0) >= int(run.created_at or 0)
+            since = (pull.created_at or 0) >= int(run.created_at or 0)
             if _fits(pull, run) and (pull.head == request.head or since):
                 github.learn(pull)
                 return pull

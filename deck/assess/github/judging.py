@@ -107,7 +107,9 @@ def _judged(found: Assessment, forge: ForgeState, mirror: Mirror, facts: PullFac
         methods=tuple(methods),
         queue=rules.queue is not None,
         needs_review=rules.approvals > 0,
-        apart=tuple(replace(g, reason=f"{g.reason} It is not required.") for g in verdict.apart),
+        apart=tuple(
+            replace(g, seconds=None, reason=f"Not required. {g.reason}") for g in verdict.apart
+        ),
     )
     return _blocked(replace(found, gates=(*found.gates, *checks), pull=view), [], blockers)
 
