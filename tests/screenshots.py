@@ -82,8 +82,8 @@ async def photograph(stage, folder):
 async def photograph_weave(loft, folder):
     async with at_the_deck(loft, size=(160, 34)) as reviewer:
         await reviewer.sees("8 matrix")
-        reviewer.presses("8", "enter", "j")
-        await reviewer.sees("Each passes without the other", "It exited with 1")
+        reviewer.presses("8", "enter", "j", "j", "j")
+        await reviewer.sees("fails on its own tree", "added to the total")
         await reviewer.pilot.pause()
         (folder / "weave.png").write_bytes(to_png(reviewer.app))
 
