@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from deck.core.diagnostics import DeckError
+from deck.core.queue import group_of
 from deck.store.state import remember_key
 from deck.verify.keys import ensure_key
 from tests.lock.approvals import push, refused
@@ -49,7 +50,7 @@ async def test_two_reviewers_land_a_failing_change_on_one_signed_reason(tmp_path
         second.presses("O")
         await second.sees(f"signer {SECOND}", "Known flake", "yours is the last signature")
         await second.signs(prefix)
-        await second.sees("Merged as", f"signed {SECOND}, {FIRST}", "Known flake")
+        await second.sees("Merged as", f"signed {SECOND}, {FIRST}", "Known flake", "gates ✗")
         second.presses("H")
         await second.sees("History", f"by {SECOND}, with {FIRST}", "Known flake", "test fail")
     assert crew.show(run)["merge"]["override"]["reason"] == "Known flake"
@@ -64,6 +65,7 @@ def test_a_co_signature_reaches_a_reviewer_who_knows_the_forge_by_another_addres
     assert crew.blockers(run) == ["signatures_missing"]
     co_signs(first, run)
     assert first.refusal(run).code == "signatures_missing"
+    assert group_of(first.desk.detail(first.run(run)).summary) == "reviewers"
 
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state-of-second"))
     crew.forge.path = crew.forge.path.rename(tmp_path / "elsewhere.git")

@@ -31,6 +31,7 @@ from deck.ui.views.marks import need_mark
 _TITLES: dict[Group, str] = {
     "human": "Needs you",
     "problems": "Problems",
+    "reviewers": "Waiting on other reviewers",
     "agent": "Waiting on an agent",
     "gates": "Gates running",
     "done": "Done",
