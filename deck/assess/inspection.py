@@ -3,7 +3,7 @@
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 
 from deck.core.changes import ABSENT, FileChange
 from deck.core.gaps.commands import Reach, reach_of
@@ -19,6 +19,7 @@ from deck.core.remarks import SHOWN, Remark, remarks_in
 from deck.git.blobs import read_texts, text_at
 from deck.git.diff import list_changes
 from deck.git.mirror import Mirror
+from deck.git.patch_ids import patch_ids
 from deck.paths import state_dir
 
 
@@ -51,7 +52,8 @@ def inspect(mirror: Mirror, policy: Policy, base: str | None, tree: str | None) 
 def _inspect(mirror: Mirror, commands: tuple[str, ...], base: str, tree: str) -> Inspection:
     changes, reach = list_changes(mirror.git, base, tree), _reach(mirror, commands, base)
     texts = read_texts(mirror.git, changes)
-    files = [Changed(each, texts.get(each.old_blob), texts.get(each.new_blob)) for each in changes]
+    ids = cache(partial(patch_ids, mirror, changes))  # Few changes have a gap that needs them.
+    files = [Changed(c, texts.get(c.old_blob), texts.get(c.new_blob), ids) for c in changes]
     parts: dict[Part, list[Changed]] = {
         part: [] for part in ("rules", "harness", "test", "settings", "source")
     }

@@ -5,12 +5,16 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from deck.core.changes import FileChange
+from deck.core.comments import MOST_COMMENTS, Comment, comments_in
 from deck.core.digests import digest
 from deck.core.journal import Claim, Run
+from deck.core.rereading import Look, Mark
 from deck.core.runs import Feedback
 from deck.store.journal import RunDir
 from deck.store.reader import file_stamp
 from deck.store.state import StateFile
+
+_MOST_LOOKS = 20
 
 
 @dataclass(frozen=True)
@@ -68,27 +72,62 @@ class Notes:
     def record_send_back(self, feedback: Feedback, request_number: int) -> None:
         with self._file.editing() as note:
             note["sentBack"] = {"feedback": asdict(feedback), "request": request_number}
+            if feedback.comments:
+                left = (c for c in comments_in(note.get("drafts")) if c not in feedback.comments)
+                note["drafts"] = [asdict(each) for each in left]
+                sent = [*note.get("comments", ()), *map(asdict, feedback.comments)]
+                note["comments"] = sent[-MOST_COMMENTS:]
 
     def acknowledge(self, gap_id: str) -> None:
         with self._file.editing() as note:
             note["acknowledged"] = sorted({*note.get("acknowledged", ()), gap_id})
 
-    def viewed(self, changes: tuple[FileChange, ...]) -> frozenset[str]:
-        """The paths whose very change this user has read."""
-        marks = self._file.read().get("viewed", {})
-        return frozenset(each.path for each in changes if marks.get(each.path) == _mark(each))
+    def marks(self) -> dict[str, dict[str, Mark]]:
+        """The files that this user has read, by branch and path."""
+        return {
+            branch: {
+                path: Mark(FileChange(**each["change"]), each["patch_id"], each["head"])
+                for path, each in marks.items()
+            }
+            for branch, marks in self._file.read().get("marks", {}).items()
+        }
 
-    def mark_viewed(self, change: FileChange, viewed: bool) -> None:
+    def set_mark(self, branch: str, mark: Mark) -> None:
         with self._file.editing() as note:
-            note.setdefault("viewed", {})[change.path] = _mark(change) if viewed else None
+            note.setdefault("marks", {}).setdefault(branch, {})[mark.change.path] = asdict(mark)
+
+    def remove_mark(self, branch: str, path: str, patch_id: str | None) -> None:
+        """On `branch`, and wherever else that very change was read."""
+        with self._file.editing() as note:
+            for name, marks in note.get("marks", {}).items():
+                if path in marks and (name == branch or marks[path]["patch_id"] == patch_id):
+                    del marks[path]
+
+    def looks(self) -> list[Look]:
+        """Oldest first."""
+        return [Look(**each) for each in self._file.read().get("looks", ())]
+
+    def record_look(self, look: Look) -> None:
+        with self._file.editing() as note:
+            others = [each for each in note.get("looks", ()) if each != asdict(look)]
+            note["looks"] = [*others, asdict(look)][-_MOST_LOOKS:]
+
+    def drafts(self) -> tuple[Comment, ...]:
+        return comments_in(self._file.read().get("drafts"))
+
+    def sent_comments(self) -> tuple[Comment, ...]:
+        return comments_in(self._file.read().get("comments"))
+
+    def set_draft(self, comment: Comment) -> None:
+        """In place of the one on its line. One with no message is not kept."""
+        with self._file.editing() as note:
+            drafts = {each.spot: each for each in (*comments_in(note.get("drafts")), comment)}
+            note["drafts"] = [asdict(each) for each in drafts.values() if each.message]
 
 
 def _own_send_back(note: dict[str, Any], run: Run) -> Feedback | None:
     sent = note.get("sentBack")
     if sent and run.request and run.request.number <= sent["request"]:
-        return Feedback(**sent["feedback"])
+        said = sent["feedback"]
+        return Feedback(**said | {"comments": comments_in(said.get("comments"))})
     return None
-
-
-def _mark(change: FileChange) -> str:
-    return " ".join((change.old_mode, change.old_blob, change.new_mode, change.new_blob))

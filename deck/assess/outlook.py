@@ -82,7 +82,10 @@ class Outlook:
 
     def detail(self, account: Detail) -> Detail:
         sent_back, feedback = self.seen.sent_back, account.feedback
-        if sent_back and all(each.message != sent_back.message for each in feedback):
+        if sent_back and all(
+            (each.message, each.comments) != (sent_back.message, sent_back.comments)
+            for each in feedback
+        ):
             feedback = (*feedback, sent_back)
         detail = replace(account, summary=self.row(account.summary), feedback=feedback)
         if self.followed:

@@ -12,7 +12,7 @@ from deck.core.diagnostics import DeckError, Diagnostic
 from deck.core.gates import GateResult
 from deck.core.grounding.planner import NO_SKIPPING
 from deck.core.grounding.report import BASIS_WORDS, cited
-from deck.core.runs import Detail
+from deck.core.runs import Detail, Feedback
 from deck.core.shapes import detail_json
 from deck.core.team.shapes import signature_facts
 from deck.core.text import count, listed
@@ -59,8 +59,7 @@ def print_detail(detail: Detail) -> None:
         _section("Claims", [(each.kind, cited(each), each.statement) for each in plan.claims])
     _section("Gaps", [(gap.severity, gap.message) for gap in detail.gaps])
     _section("Blockers", [(each.message,) for each in (merge.blockers if merge else ())])
-    said = [line for each in detail.feedback for line in each.message.split("\n")]
-    _section("From the reviewer", [(f"> {line}",) for line in said])
+    _section("From the reviewer", [(line,) for each in detail.feedback for line in _said(each)])
     _section("Decisions", [(each.action, each.rationale or "") for each in detail.decisions])
     _section(
         "Pending decision", [(each.prompt,) for each in filter(None, [detail.pending_decision])]
@@ -110,6 +109,13 @@ def _section(title: str, rows: Sequence[Sequence[str]]) -> None:
         say()
         say(title)
         table(rows, indent="  ")
+
+
+def _said(feedback: Feedback) -> list[str]:
+    lines = [f"> {line}" for line in feedback.message.split("\n") if feedback.message]
+    for comment in feedback.comments:
+        lines += [comment.caption, *(f"> {line}" for line in comment.message.split("\n"))]
+    return lines
 
 
 def _gate(gate: GateResult) -> tuple[str, ...]:

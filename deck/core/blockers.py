@@ -62,7 +62,7 @@ def _of_run(facts: MergeFacts) -> Iterator[Blocker]:
         yield Blocker("run_closed", "This request was closed. Ask again with `deck request`.")
     if facts.sent_back:
         advice = "Commit a change, or ask again with `deck request`."
-        yield Blocker("sent_back", f'A reviewer sent it back: "{facts.sent_back.message}" {advice}')
+        yield Blocker("sent_back", f'A reviewer sent it back: "{facts.sent_back.gist}" {advice}')
 
 
 def _of_candidate(facts: MergeFacts) -> Iterator[Blocker]:

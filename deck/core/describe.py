@@ -60,7 +60,7 @@ def _told(event: Event) -> str:
         case "gate_finished":
             return f"reported {field('gate')}: {field('status')} (attempt {field('attempt')})"
         case "sent_back":
-            return f"sent back: {field('message')}"
+            return f"sent back: {event.text('message') or 'with comments on the diff'}"
         case "cosigned":
             return f"recorded a co-signature by {field('by')}"
         case "decided":

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from deck.core.comments import comments_in
 from deck.core.runs import FINISHED_STATES, Feedback
 from deck.core.times import parse_time
 
@@ -120,7 +121,8 @@ def apply(run: Run, event: Event) -> None:
             run.files_claimed[event.text("head") or ""] = event.texts("changed")
         case "sent_back":
             said, head, by = event.text("message") or "", event.text("head"), event.text("by")
-            run.sent_back = Feedback(said, event.at, head, by, event.texts("gaps"))
+            comments = comments_in(event.fields.get("comments"))
+            run.sent_back = Feedback(said, event.at, head, by, event.texts("gaps"), comments)
             run.feedback.append(run.sent_back)
         case "archived":
             run.archived = True

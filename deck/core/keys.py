@@ -71,4 +71,6 @@ VIEWER_HELP = (
     ("J K", "Next, previous file"),
     ("space", "Mark the file as viewed"),
     ("f", "File list on or off"),
+    ("c", "Comment on the line"),
+    ("s", "Since last look, or whole"),
 )

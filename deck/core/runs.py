@@ -4,11 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
+from deck.core.comments import Comment
 from deck.core.gates import Content, GateResult
 from deck.core.grounding.records import Grounding
 from deck.core.merging import Assessment, Gap
+from deck.core.text import count
 
 if TYPE_CHECKING:
+    from deck.core.rereading import Progress
     from deck.core.tasks.handoff import Handoff
     from deck.core.weaving.matrix import Weave
 
@@ -114,6 +117,15 @@ class Feedback:
     head: str | None = None
     by: str | None = None
     gaps: Sequence[str] = ()  # the messages of those that were open
+    comments: tuple[Comment, ...] = ()
+
+    @property
+    def gist(self) -> str:
+        """The message, which may be empty, and how many comments came with it."""
+        comments = f"{count(len(self.comments), 'comment')} on the diff"
+        if self.message and self.comments:
+            return f"{self.message} ({comments})"
+        return comments if self.comments else self.message
 
 
 @dataclass(frozen=True)
@@ -158,6 +170,7 @@ class Detail:
     merge: Assessment | None = None
     handoff: "Handoff | None" = None
     weave: "Weave | None" = None
+    progress: "Progress | None" = None  # only on a reviewer's desk
 
     @property
     def change(self) -> Assessment | None:

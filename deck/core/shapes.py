@@ -157,6 +157,7 @@ def _feedback_json(said: Feedback) -> Json:
         "head": said.head,
         "by": said.by,
         "gaps": list(said.gaps),
+        "comments": [each.as_json() for each in said.comments],
     }
 
 

@@ -49,6 +49,22 @@ def _latest(rows: list[Json], budget: int) -> list[Json]:
     return [*_records(rows[-2::-1], budget - size_of([newest]))[::-1], newest]
 
 
+def _feedback(rows: list[Json], budget: int) -> list[Json]:
+    """The newest review's comments come first. `moreComments` counts those that did not fit."""
+    newest = _review(rows[-1], budget * 9 // 10)
+    older = [_review(each, 1_500) for each in rows[-2::-1]]
+    return [*first_that_fit(older, budget - size_of([newest]))[::-1], newest]
+
+
+def _review(said: Json, budget: int) -> Json:
+    comments = said["comments"]
+    rest = shared({**said, "comments": []}, min(3_000, budget // 2 if comments else budget))
+    room = budget - size_of(rest) - 30
+    if size_of(comments) > room:
+        comments = _records([{**each, "quote": each["quote"][:80]} for each in comments], room)
+    return {**rest, "comments": comments, "moreComments": len(said["comments"]) - len(comments)}
+
+
 def _records(rows: list[Json], budget: int) -> list[Json]:
     share = max(budget // max(len(rows), 1) - 2, 700)
     return first_that_fit([r if size_of(r) <= share else shared(r, share) for r in rows], budget)
@@ -58,7 +74,7 @@ def _records(rows: list[Json], budget: int) -> list[Json]:
 _BUDGETS: dict[str, tuple[int, Callable[[Any, int], Any]]] = {
     "context": (20_000, shared),
     "nextOptions": (12_000, _options),
-    "feedback": (4_000, _latest),
+    "feedback": (10_000, _feedback),
     "gates": (4_000, _gates),
     "gaps": (3_000, _gaps),
     "grounding": (8_000, shared),

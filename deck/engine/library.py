@@ -143,7 +143,7 @@ def artifacts_json(
 def _row(detail: Detail, trace: Trace) -> Json:
     row = summary_json(detail.summary)
     del row["source"], row["viewOnly"]
-    said = [each.message for each in detail.feedback[-3:]]
+    said = [each.gist for each in detail.feedback[-3:]]
     return {**row, "files": sorted(trace.files)[:10], "feedback": said}
 
 

@@ -117,6 +117,6 @@ def _earlier(bench: Workbench, outlook: Outlook) -> Iterator[Json]:
             detail = bench.survey.detail(run_id)
         except DeckError:
             continue
-        run, said = detail.summary, [each.message[:500] for each in detail.feedback[-3:]]
+        run, said = detail.summary, [each.gist[:500] for each in detail.feedback[-3:]]
         about = {"runId": run_id, "task": run.task, "procedure": run.procedure, "state": run.state}
         yield {**about, "feedback": said}

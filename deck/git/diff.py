@@ -42,7 +42,7 @@ class Diff:
 
 def list_changes(git: Git, base: str, tree: str) -> tuple[FileChange, ...]:
     """In reading order. Raises DeckError."""
-    with _scratch_space():
+    with scratch_space():
         git = git.with_env(**_NO_ATTRIBUTES)
         changes = _changes(git, base, tree)
         if not (readable := _readable(git, changes, _binary_sizes(git, changes))):
@@ -53,9 +53,13 @@ def list_changes(git: Git, base: str, tree: str) -> tuple[FileChange, ...]:
 
 def open_diff(git: Git, base: str, tree: str) -> Diff:
     """Slow for a large change, so call it in a worker. Raises DeckError."""
-    with _scratch_space():
+    return diff_of(git, base, tree, _changes(git.with_env(**_NO_ATTRIBUTES), base, tree))
+
+
+def diff_of(git: Git, base: str, tree: str, changes: tuple[FileChange, ...]) -> Diff:
+    """Of any pairs of blobs. Lines are counted for a change that has no count."""
+    with scratch_space():
         git = git.with_env(**_NO_ATTRIBUTES)
-        changes = _changes(git, base, tree)
         sizes = _binary_sizes(git, changes)
         text = {index: change for index, change in enumerate(changes) if change.added is not None}
         patch = PatchFile(git, text | _readable(git, changes, sizes))
@@ -63,7 +67,7 @@ def open_diff(git: Git, base: str, tree: str) -> Diff:
 
 
 @contextlib.contextmanager
-def _scratch_space() -> Iterator[None]:
+def scratch_space() -> Iterator[None]:
     try:
         yield
     except OSError as cause:
@@ -96,13 +100,13 @@ def _changes(git: Git, base: str, tree: str) -> tuple[FileChange, ...]:
     )
 
 
-def _blobs(change: FileChange) -> list[str]:
+def blobs_of(change: FileChange) -> list[str]:
     sides = ((change.old_mode, change.old_blob), (change.new_mode, change.new_blob))
     return [blob for mode, blob in sides if mode not in (ABSENT, SUBMODULE)]
 
 
 def _binary_sizes(git: Git, changes: Iterable[FileChange]) -> dict[str, int]:
-    blobs = [blob for change in changes if change.added is None for blob in _blobs(change)]
+    blobs = [blob for change in changes if change.added is None for blob in blobs_of(change)]
     if not blobs:
         return {}
     sizes = git("cat-file", "--batch-check=%(objectsize)", stdin="\n".join(blobs).encode())
@@ -116,11 +120,11 @@ def _readable(
     doubted = {
         index: change
         for index, change in enumerate(changes)
-        if change.added is None and all(sizes[blob] <= _LARGEST_TEXT for blob in _blobs(change))
+        if change.added is None and all(sizes[blob] <= _LARGEST_TEXT for blob in blobs_of(change))
     }
     if not doubted:
         return {}
-    blobs = [_blobs(change)[-1] for change in doubted.values()]
+    blobs = [blobs_of(change)[-1] for change in doubted.values()]
     readable = {}
     with tempfile.TemporaryFile(prefix="deck-") as file:
         git("cat-file", "--batch=%(objectname)", stdin="\n".join(blobs).encode(), stdout=file)
@@ -136,7 +140,7 @@ def _readable(
 def _counted(changes: Iterable[FileChange], patch: PatchFile) -> tuple[FileChange, ...]:
     return tuple(
         replace(change, added=hunks.added, removed=hunks.removed)
-        if change.added is None and (hunks := patch.hunks.get(index))
+        if not (change.added or change.removed) and (hunks := patch.hunks.get(index))
         else change
         for index, change in enumerate(changes)
     )

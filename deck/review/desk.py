@@ -4,6 +4,8 @@ import contextlib
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 
 from deck.assess.far_project import stale_advice
@@ -13,7 +15,7 @@ from deck.assess.outlook import Outlook
 from deck.assess.past import past_of
 from deck.assess.survey import Judged, Survey
 from deck.core.board import Alarm, Offer, Outcome, Snapshot
-from deck.core.changes import FileChange
+from deck.core.comments import Comment
 from deck.core.diagnostics import DeckError, error
 from deck.core.gates import UNDER_WAY
 from deck.core.hosts import Host
@@ -22,10 +24,10 @@ from deck.core.merging import Assessment, Candidate, Gap, Method
 from deck.core.runs import Detail, Feedback, RunKey
 from deck.core.team.past import BranchPast
 from deck.core.trust import Trust
-from deck.git.diff import Diff, open_diff
 from deck.git.keys import public_half
 from deck.review import alarms, answers, landing, trust, weaving
 from deck.review.github import pulls
+from deck.review.rereading import Rereading
 from deck.review.signing import Prompts, Signer
 from deck.review.station import Station
 from deck.store.source import Source, open_source
@@ -77,20 +79,21 @@ class Desk:
 
     def detail(self, key: RunKey) -> Detail:
         pulls.watch(self._survey(key), key.run_id)
-        return self._survey(key).detail(key.run_id)
+        detail = self._survey(key).detail(key.run_id)
+        if detail.change and not detail.summary.view_only:
+            with contextlib.suppress(DeckError):  # The Diff tab says what is wrong.
+                return replace(detail, progress=self.rereading(key, detail.change).progress())
+        return detail
 
-    def open_diff(self, key: RunKey, assessment: Assessment) -> Diff:
-        project, candidate = self._survey(key).project, assessment.candidate
-        if project is None or candidate.base is None or candidate.tree is None:
-            reason = assessment.blockers[-1].message if assessment.blockers else None
-            raise error("no_diff", key.run_id, "There is no merged tree to show.", reason)
-        return open_diff(project.mirror.git, candidate.base, candidate.tree)
+    def rereading(self, key: RunKey, merge: Assessment) -> Rereading:
+        """The diff, what this user has read of it, and their comments on it."""
+        if (project := self._survey(key).project) is None:
+            raise error("no_diff", key.run_id, "There is no merged tree to show.")
+        changed = partial(self._touch, key)
+        return Rereading(project.mirror, self._notes(key), merge, self.read_only, changed)
 
-    def viewed(self, key: RunKey, assessment: Assessment) -> frozenset[str]:
-        return self._notes(key).viewed(assessment.changes)
-
-    def mark_viewed(self, key: RunKey, change: FileChange, viewed: bool) -> None:
-        self._notes(key).mark_viewed(change, viewed)
+    def drafts(self, key: RunKey) -> tuple[Comment, ...]:
+        return self._notes(key).drafts()
 
     def trust(self, progress: Callable[[int, int], None], cancel: threading.Event) -> Trust:
         return trust.gather([each.survey for each in self._stations.values()], progress, cancel)
@@ -149,19 +152,24 @@ class Desk:
             weaving.drop(survey, key.run_id, item, self._name(survey))
 
     def send_back(self, key: RunKey, message: str) -> None:
-        if not (message := message.strip()):
-            raise error("bad_value", key.run_id, "Tell the agent what to change.")
+        """The drafts go with the message, as one review."""
         survey, outlook = self._open_run(key)
+        message, comments = message.strip(), self.drafts(key)
+        if not (message or comments):
+            raise error("bad_value", key.run_id, "Tell the agent what to change.")
         _, run_dir = survey.own(key.run_id)
         head = outlook.assessment.candidate.head if outlook.assessment else None
         by, found = self._name(survey), survey.detail(key.run_id).gaps
         gaps = [gap.message for gap in found if gap.is_open]
         fields = {"message": message, "head": head, "by": by, "gaps": gaps}
-        run = run_dir.append(Event("sent_back", fields))
+        run = run_dir.append(
+            Event("sent_back", {**fields, "comments": list(map(asdict, comments))})
+        )
         number = run.request.number if run.request else 0
-        Notes(run_dir).record_send_back(Feedback(message, time.time(), head, by, gaps), number)
+        said = Feedback(message, time.time(), head, by, gaps, comments)
+        Notes(run_dir).record_send_back(said, number)
         try:
-            pulls.request_changes(survey, outlook.assessment, message)
+            pulls.request_changes(survey, outlook.assessment, said)
         finally:
             self._touch(key)
 
@@ -211,9 +219,12 @@ class Desk:
             raise error("not_acknowledgeable", key.run_id, f"This gap {why}.")
         survey = self._survey(key)
         survey.try_read()
-        if gap.id not in {each.id for each in survey.detail(key.run_id).gaps}:
+        detail = survey.detail(key.run_id)
+        if gap.id not in {each.id for each in detail.gaps}:
             raise error("candidate_moved", key.run_id, "That gap has changed.", "Look again.")
         self._notes(key).acknowledge(gap.id)
+        if detail.change:
+            self.rereading(key, detail.change).record_look()
         self._touch(key)
 
     def offer(self, key: RunKey, seen: Candidate, *, overriding: bool = False) -> Offer:

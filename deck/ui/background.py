@@ -39,3 +39,29 @@ def in_background(
             hand_over(node, done, result)
 
     threading.Thread(target=attempt, daemon=True).start()
+
+
+class InTurn:
+    """`in_background`, for calls that must happen in the order in which they were made."""
+
+    def __init__(self, node: MessagePump) -> None:
+        self._node, self._last = node, threading.Event()
+        self._last.set()
+
+    def __call__(
+        self,
+        work: Callable[[], T],
+        done: Callable[[T], object],
+        failed: Callable[[DeckError], object],
+    ) -> None:
+        before, own = self._last, threading.Event()
+        self._last = own
+
+        def in_turn() -> T:
+            before.wait()
+            try:
+                return work()
+            finally:
+                own.set()
+
+        in_background(self._node, in_turn, done, failed)

@@ -15,7 +15,9 @@ TAB_KEYS = tuple(
 )
 _AT_A_GLANCE = ("queue", "overview")
 _SEARCH = [("/", "search")]
-_VIEWER_KEYS = {"diff": [("J K", "file"), ("f", "list"), *_SEARCH, ("space", "viewed")]}
+_VIEWER_KEYS = {
+    "diff": [("c", "comment"), ("J K", "file"), ("f", "list"), *_SEARCH, ("space", "viewed")]
+}
 _LIST_KEYS = {
     "gates": [("enter", "log")],
     "artifacts": [("enter", "read")],

@@ -1,7 +1,8 @@
 """A changed file with its text on both sides."""
 
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from deck.core.changes import ABSENT, FileChange
@@ -19,6 +20,7 @@ class Changed:
     change: FileChange
     old: str | None  # empty where there is no such file; None if it is binary or too large
     new: str | None
+    patch_ids: Callable[[], Mapping[str, str]] = field(default=dict, compare=False)  # by path
 
     @property
     def path(self) -> str:
@@ -54,7 +56,13 @@ class Changed:
 
 def subject_of(*files: Changed) -> str:
     """An acknowledgement holds only while these files change in just this way."""
-    return digest(sorted([f.path, f.change.old_blob, f.change.new_blob] for f in files))
+    return digest(sorted([f.path, *_identity(f)] for f in files))
+
+
+def _identity(file: Changed) -> list[str]:
+    """A patch id outlasts the base's edits to other parts of the file."""
+    found = file.patch_ids().get(file.path)
+    return [found] if found else [file.change.old_blob, file.change.new_blob]
 
 
 def _only_in(text: str, other: str) -> tuple[Line, ...]:

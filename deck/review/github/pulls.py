@@ -7,8 +7,10 @@ from deck.assess.github.joining import number_of
 from deck.assess.survey import Survey
 from deck.core.diagnostics import DeckError, error
 from deck.core.merging import Assessment, Candidate
+from deck.core.runs import Feedback
 from deck.git.keys import public_half
 from deck.github import pulls
+from deck.review.github.comments import as_review
 
 
 def reread(survey: Survey, run_id: str) -> None:
@@ -33,18 +35,20 @@ def trust_own_key(survey: Survey, key: Path) -> None:
         return
     if (public := public_half(key)) not in github.ledger.notes("keys"):
         viewer = github.client().viewer()
-        github.ledger.note("keys", {public: viewer.login if viewer else "reviewer"})
+        github.ledger.write_notes("keys", {public: viewer.login if viewer else "reviewer"})
 
 
-def request_changes(survey: Survey, merge: Assessment | None, message: str) -> None:
+def request_changes(survey: Survey, merge: Assessment | None, said: Feedback) -> None:
     github, view = survey.github, merge.pull if merge else None
-    if github is None or view is None or view.record.state != "open":
+    project = survey.project
+    if not (github and project and merge and view) or view.record.state != "open":
         return
     try:
-        pulls.request_changes(github.client(), view.record, message)
+        review = as_review(project.mirror.git, merge.candidate, said.message, said.comments)
+        pulls.request_changes(github.client(), view.record, *review)
     except DeckError as cause:
-        said = f"It is sent back on this deck, but not on GitHub. {cause.diagnostic.advice}"
-        raise error(cause.diagnostic.code, cause.diagnostic.path, said) from None
+        text = f"It is sent back on this deck, but not on GitHub. {cause.diagnostic.advice}"
+        raise error(cause.diagnostic.code, cause.diagnostic.path, text) from None
     with contextlib.suppress(DeckError):
         github.reread(view.record.number)
 

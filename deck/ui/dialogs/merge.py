@@ -9,6 +9,7 @@ from textual.content import Content
 
 from deck.core.board import Offer, Outcome
 from deck.core.merging import Assessment, Method
+from deck.core.rereading import Progress
 from deck.core.runs import Summary
 from deck.core.team.blocking import LONGEST_REASON, cleaned_reason, cosigns
 from deck.core.text import clean
@@ -18,6 +19,7 @@ from deck.ui.dialogs.signing import UNKNOWN, SigningDialog
 from deck.ui.dialogs.typed import edited
 from deck.ui.views.approval import merge_facts
 from deck.ui.views.ink import ACCENT, WARN, ink, line, short
+from deck.ui.views.rereading import before_signing
 
 if TYPE_CHECKING:
     from deck.review.desk import Desk
@@ -38,7 +40,7 @@ class MergeDialog(SigningDialog):
         self._overriding, self._reason, self._reasoned = overriding, "", False
         self._desk, self._run, self._seen, self._earlier_head = desk, run, seen, earlier_head
         self._offer: Offer | None = None
-        self._viewed: frozenset[str] | None = None
+        self._progress: Progress | None = None
         self._methods: Sequence[Method] = (seen.pull and seen.pull.methods) or ("merge", "squash")
         self._method: Method = self._methods[0]
         self._confirmed_early = False
@@ -69,18 +71,20 @@ class MergeDialog(SigningDialog):
         in_background(self, self._read_offer, self._take_offer, self.failed)
 
     def facts(self, width: int) -> Sequence[Content]:
-        offer = self._offer
+        offer, progress = self._offer, self._progress
         rows = merge_facts(
             offer.title if offer else self._run.task or self._run.run_id,
             self._merge,
             width,
-            viewed=self._viewed,
+            viewed=progress.viewed if progress else None,
             signer=offer.reviewer if offer else None,
             methods=self._methods,
             method=self._method,
             override=self._override,
         )
-        if self._earlier_head:
+        rows[1:1] = before_signing(self._merge, progress, width)
+        all_read = progress and len(progress.viewed) == len(self._merge.changes)
+        if self._earlier_head and not (all_read and progress and progress.same_patch):
             warning = f"▲ The head was {short(self._earlier_head)} when you first looked."
             rows.insert(1, ink(warning, WARN))
         return rows
@@ -117,12 +121,14 @@ class MergeDialog(SigningDialog):
             land = partial(self._desk.land, replace(offer, reason=self._reason), self._method)
             self.sign(partial(land, ask=self.ask, step=self.step, cancel=self.cancel), self._landed)
 
-    def _read_offer(self) -> tuple[Offer, frozenset[str]]:
+    def _read_offer(self) -> tuple[Offer, Progress]:
         offer = self._desk.offer(self._run.key, self._seen.candidate, overriding=self._overriding)
-        return offer, self._desk.viewed(self._run.key, offer.assessment)
+        rereading = self._desk.rereading(self._run.key, offer.assessment)
+        rereading.record_look()
+        return offer, rereading.progress()
 
-    def _take_offer(self, read: tuple[Offer, frozenset[str]]) -> None:
-        offer, self._viewed = read
+    def _take_offer(self, read: tuple[Offer, Progress]) -> None:
+        offer, self._progress = read
         self._offer, self._methods = offer, offer.methods
         self._say_what_it_does()
         early, self._confirmed_early = self._confirmed_early, False

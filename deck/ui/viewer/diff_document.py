@@ -2,7 +2,7 @@
 
 import textwrap
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate
 
 from textual.cache import LRUCache
@@ -23,11 +23,17 @@ _TAG, _REMARK_WIDTH, _MOST_REMARKS = 12, 56, 12  # so that a remark fits 80 colu
 class DiffDocument(Document):
     """Files go by their index in `diff.changes`."""
 
-    def __init__(self, diff: Diff, viewed: frozenset[str], recorded: Sequence[Remark] = ()) -> None:
+    def __init__(
+        self,
+        diff: Diff,
+        viewed: frozenset[str],
+        recorded: Sequence[Remark] = (),
+        notes: Mapping[str, str] | None = None,
+    ) -> None:
         self.diff = diff
         self.viewed = set(viewed)
         files = range(len(diff.changes))
-        self._notes = [_notes(diff, file, recorded) for file in files]
+        self._notes = [_notes(diff, file, recorded, notes or {}) for file in files]
         heights = (len(self._notes[file]) + diff.hunks(file).rows + 2 for file in files)
         self.starts = [0, *accumulate(heights)]
         self._digits = max([3, *(len(str(diff.hunks(file).last_number)) for file in files)])
@@ -36,6 +42,36 @@ class DiffDocument(Document):
     @property
     def height(self) -> int:
         return self.starts[-1] - 1
+
+    @property
+    def gutter_width(self) -> int:
+        return 2 * self._digits + 5
+
+    def lines(self, file: int) -> Iterator[tuple[int, PatchLine]]:
+        """The lines of its text. A long one has its first piece, and the row of its last."""
+        found: tuple[int, PatchLine] | None = None
+        for page in self.diff.hunks(file).pages:
+            for row, line in enumerate(
+                self.diff.patch.read(page), self.first_hunk(file) + page.row
+            ):
+                if line.continued:
+                    found = found and (row, found[1])
+                    continue
+                if found:
+                    yield found
+                found = (row, line) if line.kind in (ADDED, REMOVED, CONTEXT) else None
+        if found:
+            yield found
+
+    def line_at(self, index: int) -> tuple[int, PatchLine] | None:
+        """That one of `lines` which the row shows."""
+        file = self.file_at(index)
+        if (page := self._page_at(file, index)) is None:
+            return None
+        shown = self.diff.patch.read(page)[index - self.first_hunk(file) - page.row :]
+        if not shown or shown[0].kind not in (ADDED, REMOVED, CONTEXT):
+            return None
+        return next((each for each in self.lines(file) if each[0] >= index), None)
 
     def file_at(self, row: int) -> int:
         return min(bisect_right(self.starts, row), len(self.diff.changes)) - 1
@@ -53,7 +89,7 @@ class DiffDocument(Document):
             for row, found in enumerate(self.diff.patch.read(page), page.row):
                 number = found.old if deleted else found.new
                 if number >= line and found.kind in (CONTEXT, REMOVED if deleted else ADDED):
-                    return self._first_hunk(file) + row
+                    return self.first_hunk(file) + row
         return self.last_row(file)
 
     def heading(self, file: int) -> Row:
@@ -77,7 +113,7 @@ class DiffDocument(Document):
             kinds, texts = [line.kind for line in lines], _texts(self.diff.changes[file], lines)
             spans = spans_for(self.diff.changes[file].path, kinds, texts)
             rows = self._pages[page] = list(map(self._numbered, lines, texts, spans))
-        inside = index - self._first_hunk(file) - page.row
+        inside = index - self.first_hunk(file) - page.row
         return rows[inside] if inside < len(rows) else Row()
 
     def texts_around(self, index: int) -> tuple[int, list[str]]:
@@ -85,13 +121,13 @@ class DiffDocument(Document):
         if (page := self._page_at(file, index)) is None:
             return index, [self._outside_hunks(file, index).text]
         texts = _texts(self.diff.changes[file], self.diff.patch.read(page))
-        return self._first_hunk(file) + page.row, [displayed(text).text for text in texts]
+        return self.first_hunk(file) + page.row, [displayed(text).text for text in texts]
 
-    def _first_hunk(self, file: int) -> int:
+    def first_hunk(self, file: int) -> int:
         return self.starts[file] + 1 + len(self._notes[file])
 
     def _page_at(self, file: int, index: int) -> Page | None:
-        hunks, inside = self.diff.hunks(file), index - self._first_hunk(file)
+        hunks, inside = self.diff.hunks(file), index - self.first_hunk(file)
         if not 0 <= inside < hunks.rows:
             return None
         return hunks.pages[bisect_right(hunks.pages, inside, key=lambda page: page.row) - 1]
@@ -99,7 +135,7 @@ class DiffDocument(Document):
     def _outside_hunks(self, file: int, index: int) -> Row:
         if index == self.starts[file]:
             return self.heading(file)
-        if index >= self._first_hunk(file):
+        if index >= self.first_hunk(file):
             return Row()
         return self._notes[file][index - self.starts[file] - 1]
 
@@ -117,10 +153,13 @@ class DiffDocument(Document):
         return displayed(text, spans)._replace(gutter=gutter, look=tint)
 
 
-def _notes(diff: Diff, file: int, recorded: Sequence[Remark]) -> list[Row]:
+def _notes(
+    diff: Diff, file: int, recorded: Sequence[Remark], notes: Mapping[str, str]
+) -> list[Row]:
     """What is odd about the change, then the decisions recorded anywhere in the file."""
     change = diff.changes[file]
-    odd = remarks(change, diff.sizes, has_lines=diff.hunks(file).rows > 0)
+    odd = [notes[change.path]] if change.path in notes else []
+    odd += remarks(change, diff.sizes, has_lines=diff.hunks(file).rows > 0)
     rows = [joined([(each, "yellow")])._replace(gutter=((" ! ", "yellow"),)) for each in odd]
     own = [each for each in recorded if each.path == change.path]
     for remark in own[:_MOST_REMARKS]:

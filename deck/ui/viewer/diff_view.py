@@ -1,6 +1,6 @@
 """A candidate's diff: the file list, one continuous patch, and which files have been viewed."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -9,10 +9,14 @@ from textual.binding import Binding
 from textual.message import Message
 
 from deck.core.changes import FileChange
+from deck.core.comments import Comment
+from deck.core.patch import PatchLine
 from deck.core.remarks import Remark
 from deck.git.diff import Diff
+from deck.ui.viewer.diff_comments import CommentedDiff
 from deck.ui.viewer.diff_document import DiffDocument
-from deck.ui.viewer.document import Document, Row, notice
+from deck.ui.viewer.diff_lines import PatchLines
+from deck.ui.viewer.document import Document, notice
 from deck.ui.viewer.file_list import FileList
 from deck.ui.viewer.lines import Lines
 from deck.ui.viewer.searchable import Searchable
@@ -20,40 +24,25 @@ from deck.ui.viewer.searchable import Searchable
 _WIDE, _TALL = 100, 30
 
 
-class PatchLines(Lines):
-    """The heading of the file being read stays on the top row."""
-
-    def scrollable_rows(self) -> int:
-        """Enough to bring the last file to the top, like any other."""
-        if not isinstance(self.document, DiffDocument):
-            return self.document.height
-        return max(self.document.height, self.document.starts[-2] + self.container_size.height)
-
-    def measure(self) -> None:
-        self.at_tail = False  # a diff never grows
-        super().measure()
-
-    def row_at(self, y: int) -> Row:
-        if y == 0 and isinstance(self.document, DiffDocument):
-            return self.document.heading(self.document.file_at(self.top))
-        row = super().row_at(y)
-        if self.top + y != self.marked or not row.gutter:
-            return row
-        (first, look), *rest = row.gutter  # The line that was jumped to.
-        return row._replace(gutter=(("▶", "yellow"), (first[1:], look), *rest))
-
-
 class DiffView(Searchable):
+    lines: PatchLines
+
     BINDINGS: ClassVar = [
-        Binding("J", "next_file(1)", "Next file"),
-        Binding("K", "next_file(-1)", "Previous file"),
-        Binding("space", "toggle_viewed", "Viewed"),
+        Binding("J", "next_file(1)", "Next file", priority=True),
+        Binding("K", "next_file(-1)", "Previous file", priority=True),
+        Binding("space", "toggle_viewed", "Viewed", priority=True),
         Binding("f", "toggle_files", "File list"),
     ]
 
     @dataclass
+    class Looked(Message):
+        """Some of it has come on screen."""
+
+        diff: Diff
+
+    @dataclass
     class FileViewed(Message):
-        """Both ends of a file's patch have been on screen, or its tick was toggled by hand."""
+        """Every row of a file's patch has been on screen, or its tick was toggled by hand."""
 
         change: FileChange
         viewed: bool
@@ -62,9 +51,13 @@ class DiffView(Searchable):
     def __init__(self, *, id: str | None = None, classes: str | None = None) -> None:
         super().__init__(PatchLines(), id=id, classes=classes)
         self.files = FileList()
-        self._document: DiffDocument | None = None
+        self._document: CommentedDiff | None = None
+        self._comments: tuple[Sequence[Comment], Sequence[Comment]] = ((), ())
         self._current = 0
-        self._begun: set[int] = set()
+        self._looked_at: Diff | None = None
+        self._shown = (
+            bytearray()
+        )  # for each row without the comments, whether it has been on screen
         self._settled: set[int] = set()  # files that only the reviewer's hand may tick from now on
         self._files_wanted: bool | None = None
 
@@ -73,45 +66,67 @@ class DiffView(Searchable):
         yield from super().compose()
 
     def show(
-        self, diff: Diff | None, viewed: frozenset[str], remarks: Sequence[Remark] = ()
+        self,
+        diff: Diff | None,
+        viewed: frozenset[str],
+        remarks: Sequence[Remark] = (),
+        notes: Mapping[str, str] | None = None,
     ) -> None:
         """Takes `diff` over and closes the one before. The same change keeps the position."""
-        before = self._document.diff if self._document else None
-        if self._document and diff is before:
-            self._document.viewed = set(viewed)
+        before = self._document.plain if self._document else None
+        if before and diff is before.diff:
+            before.viewed = set(viewed)
             self._redraw()
             return
         if before:
-            before.close()
+            before.diff.close()
         if diff and not diff.changes:
             diff.close()
-        self._document = DiffDocument(diff, viewed, remarks) if diff and diff.changes else None
-        if not (same := bool(diff and before and diff.changes == before.changes)):
-            self._current, self._begun, self._settled = 0, set(), set()
+        plain = DiffDocument(diff, viewed, remarks, notes) if diff and diff.changes else None
+        self._document = CommentedDiff(plain, *self._comments) if plain else None
+        same = bool(plain and before and _layout(plain) == _layout(before))
+        if not same:
+            self._current, self._settled = 0, set()
+            self._shown = bytearray(plain.height if plain else 0)
         nothing = notice("This candidate changes no files.") if diff else Document()
         self.load(self._document or nothing, keep_place=same)
-        self.files.load(self._document)
+        self.files.load(plain)
         self.files.point_at(self._current)
         self._arrange()
 
+    def show_comments(self, drafts: Sequence[Comment], sent: Sequence[Comment]) -> None:
+        before, self._comments = self._comments, (drafts, sent)
+        if self._document and before != self._comments:
+            self._document = CommentedDiff(self._document.plain, drafts, sent)
+            self.load(self._document, keep_place=True)
+
+    def at_cursor(self) -> Comment | tuple[FileChange, PatchLine] | None:
+        """The draft there, or else the line."""
+        if (document := self._document) is None:
+            return None
+        row = self.lines.cursor
+        found = document.plain.line_at(document.to_plain(row))
+        change = document.plain.diff.changes[document.file_at(row)]
+        return document.draft_at(row) or (found and (change, found[1]))
+
     def jump_to(self, path: str, line: int | None = None) -> None:
         """Go to a file, by its new or old path, or to a line of it. Others are ignored."""
-        if self._document is None:
+        if (document := self._document) is None:
             return
-        changes = self._document.diff.changes
+        changes = document.plain.diff.changes
         paths = [change.path for change in changes] + [change.old_path for change in changes]
         if path in paths:
             file = paths.index(path) % len(changes)
             self._go_to_file(file)
             if line is not None:
-                self.lines.reveal(self._document.row_of(file, line))
+                self.lines.reveal(document.from_plain(document.plain.row_of(file, line)))
 
     def on_resize(self) -> None:
         self._arrange()
 
     def on_unmount(self) -> None:
         if self._document:
-            self._document.diff.close()
+            self._document.plain.diff.close()
 
     def on_file_list_chosen(self, chosen: FileList.Chosen) -> None:
         chosen.stop()
@@ -122,40 +137,45 @@ class DiffView(Searchable):
         drawn.stop()
         if (document := self._document) is not drawn.document or not document or not drawn.rows:
             return
-        if document.diff.patch.closed:  # its rows were drawn blank
+        plain, rows = document.plain, drawn.rows
+        if plain.diff.patch.closed:  # its rows were drawn blank
             return
-        if (current := document.file_at(self.lines.top)) != self._current:
+        if (current := document.file_at(self.lines.cursor)) != self._current:
             self._current = current
             self.files.point_at(current)
-        rows = drawn.rows
-        for file in range(document.file_at(rows[0]), document.file_at(rows[-1]) + 1):
-            if document.starts[file] in rows:
-                self._begun.add(file)
-            # The top row lies under the heading. And an end alone is what a jump leaves in sight.
-            ended = document.last_row(file) in rows[1:] and file in self._begun
-            if ended and file not in self._settled:
-                self._mark(document, file, viewed=True)
+        if self._looked_at is not plain.diff:
+            self._looked_at = plain.diff
+            self.post_message(self.Looked(plain.diff))
+        # The top row lies under its file's heading.
+        first, last = document.file_at(rows[0]), document.file_at(rows[-1])
+        for row in (plain.starts[first], *document.plain_rows(rows[1:])):
+            self._shown[row] = 1
+        for file in set(range(first, last + 1)) - self._settled:
+            if self._shown.find(0, plain.starts[file], plain.last_row(file) + 1) < 0:
+                self._mark(plain, file, viewed=True)
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        """In the search box, every key is text."""
+        return self.screen.focused is self.lines or not self.has_focus_within
 
     def action_next_file(self, step: int) -> None:
-        if self._document:
-            file = self._document.file_at(self.lines.top)
-            inside = self.lines.top > self._document.starts[file]
+        if document := self._document:
+            file = document.file_at(self.lines.cursor)
+            inside = self.lines.cursor > document.start(file)
             self._go_to_file(file if inside and step < 0 else file + step)
 
     def action_toggle_viewed(self) -> None:
         if document := self._document:
-            file = document.file_at(self.lines.top)
-            self._mark(
-                document, file, viewed=document.diff.changes[file].path not in document.viewed
-            )
+            plain, file = document.plain, document.file_at(self.lines.cursor)
+            self._mark(plain, file, viewed=plain.diff.changes[file].path not in plain.viewed)
 
     def action_toggle_files(self) -> None:
         self._files_wanted = not self.files.display
         self._arrange()
 
     def _go_to_file(self, file: int) -> None:
-        if self._document and 0 <= file < len(self._document.diff.changes):
-            self.lines.go_to(self._document.starts[file])
+        if self._document and 0 <= file < len(self._document.plain.diff.changes):
+            self.lines.put_on_top(self._document.start(file))
 
     def _mark(self, document: DiffDocument, file: int, *, viewed: bool) -> None:
         self._settled.add(file)
@@ -175,3 +195,7 @@ class DiffView(Searchable):
         fits = wide or self.size.height >= _TALL
         wanted = fits if self._files_wanted is None else self._files_wanted
         self.files.display = wanted and self._document is not None
+
+
+def _layout(document: DiffDocument) -> object:
+    return document.diff.changes, document.starts

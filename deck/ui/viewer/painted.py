@@ -14,7 +14,7 @@ from textual.strip import Strip
 from deck.ui.viewer.document import Row, Span
 
 _LOOKS = """
-    muted strong escape more match current-match selected heading hunk
+    muted strong escape more match current-match selected heading hunk cursor note
     added removed added-word removed-word comment keyword string number name type
     red green yellow blue magenta cyan
 """
@@ -72,6 +72,8 @@ class Painted(ScrollView):
         """Only what the style sheet sets for this look, so that looks can be layered."""
         if not name:
             return Style.null()
+        if " " in name:
+            return Style.chain(*map(self._look, name.split()))
         if name not in self._looks:
             rules = self.get_component_styles(f"viewer--{name}")
             whole = self.get_component_rich_style(f"viewer--{name}")

@@ -25,8 +25,13 @@ def feedback(detail: Detail, width: int, *, latest: bool = False) -> list[Conten
     answers = {(each.at, each.reviewer) for each in detail.decisions if each.reviewer}
     notes = detail.feedback[-1:] if latest else detail.feedback
     lead = ink("← sent back  " if detail.summary.is_request else "← message  ", WARN)
-    said = (note.message for note in notes if (note.at, note.by) not in answers)
-    return [row for message in said for row in prose(message, width, lead=lead)]
+    rows, indent = [], ink(" " * lead.cell_length)
+    for note in (each for each in notes if (each.at, each.by) not in answers):
+        rows += prose(note.gist, width, lead=lead)
+        for comment in () if latest else note.comments:
+            rows += prose(comment.caption, width, MUTED, indent)
+            rows += prose(comment.message, width, lead=line(indent, ink("┃ ", MUTED)))
+    return rows
 
 
 def timeline_page(detail: Detail, width: int) -> list[Content]:

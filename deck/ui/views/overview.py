@@ -18,6 +18,7 @@ from deck.ui.views import (
     grounding,
     history,
     pull,
+    rereading,
     signatures,
     task,
     weave,
@@ -96,6 +97,7 @@ def page(detail: Detail, width: int) -> list[Content]:
         [] if grounding.is_track(detail) else track(detail.track, run, width, merged=merged),
         [ink(f"The agent has been {silent}.", WARN)] if silent else [],
         _verdict(merge, width) if merge else task.verdict(detail.handoff, width),
+        rereading.in_brief(change, detail.progress, width),
         signatures.signed_so_far(merge.signatures if merge else None, width, _FACT),
         [] if merge else plan,
         []

@@ -1,0 +1,72 @@
+"""Replays changes that were made on one base onto another, file by file."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+
+from deck.core.changes import ABSENT, FileChange
+from deck.git.command import Git
+from deck.git.diff import blobs_of
+
+Entry = tuple[str, str]  # mode and blob
+_NOBODY = {
+    f"GIT_{role}_{field}": value
+    for role in ("AUTHOR", "COMMITTER")
+    for field, value in (("NAME", "deck"), ("EMAIL", "deck"), ("DATE", "@0 +0000"))
+}
+
+
+def entries_at(git: Git, commit: str, paths: Iterable[str]) -> dict[str, Entry]:
+    """Of those paths that are files there."""
+    if not (wanted := set(paths)):
+        return {}
+    rows = (row.split("\t", 1) for row in git("ls-tree", "-rz", commit).text.split("\0") if row)
+    return {path: (what.split()[0], what.split()[2]) for what, path in rows if path in wanted}
+
+
+def at_hand(git: Git, changes: Sequence[FileChange]) -> list[FileChange]:
+    """Those whose content the repository still holds."""
+    if not changes:
+        return []
+    names = "\n".join(blob for each in changes for blob in blobs_of(each))
+    found = git("cat-file", "--batch-check=%(objectname)", stdin=names.encode()).text.split("\n")
+    held = set(found)
+    return [each for each in changes if held.issuperset(blobs_of(each))]
+
+
+def replay(
+    git: Git, changes: Sequence[FileChange], base: Mapping[str, Entry]
+) -> dict[str, FileChange]:
+    """By path, each change as it would be on `base`. One that conflicts there is left out."""
+    replayed, to_merge = {}, []
+    for change in changes:
+        old = change.old_mode, change.old_blob
+        now = base.get(change.old_path, (ABSENT, "0" * len(change.old_blob)))
+        if now == old:
+            replayed[change.path] = change
+        elif now[0] == old[0] and all(mode[:3] == "100" for mode in (old[0], change.new_mode)):
+            to_merge.append((change, now[1]))
+    merged = _merge(git, [(each.old_blob, now, each.new_blob) for each, now in to_merge])
+    for number, blob in merged.items():
+        change, now_blob = to_merge[number]
+        replayed[change.path] = replace(change, old_blob=now_blob, new_blob=blob)
+    return replayed
+
+
+def _merge(git: Git, triples: Sequence[tuple[str, str, str]]) -> dict[int, str]:
+    """All in one merge of flat trees whose files are named by number, so no attribute applies."""
+    if not triples:
+        return {}
+
+    def commit(side: int, *parents: str) -> str:
+        listing = "".join(f"100644 blob {each[side]}\t{n}\n" for n, each in enumerate(triples))
+        tree = git("mktree", stdin=listing.encode()).text
+        return git.with_env(**_NOBODY)("commit-tree", tree, *parents, "-m", str(side)).text
+
+    start = commit(0)
+    options = ("--write-tree", "--name-only", "--no-messages")
+    result = git.attempt("merge-tree", *options, commit(1, "-p", start), commit(2, "-p", start))
+    if result.code not in (0, 1) or not result.text:
+        return {}
+    tree, *conflicts = result.text.split()
+    clean = {str(number) for number in range(len(triples))} - set(conflicts)
+    return {int(name): blob for name, (_, blob) in entries_at(git, tree, clean).items()}
