@@ -36,6 +36,8 @@ class DetailPane(Widget):
         self._tabs: dict[str, Tab] = {}
         self._last_shown: dict[str, RunKey] = {}
         self._entered = False
+        self._saying: str | None = None  # the tab that stands in for the note
+        self._bar_shown: bars.TabBar | None = None
         self.current = "overview"
         self.following_gap = False  # if so, Esc leads back to the gaps
         self.item_read: str | None = None  # the item of a weave whose diff is in view
@@ -76,7 +78,7 @@ class DetailPane(Widget):
 
     @property
     def entry(self) -> Widget:
-        return self.tab.entry if self.detail else self._note
+        return self.tab.entry if self._tab_in_view else self._note
 
     @property
     def gap_in_view(self) -> Gap | None:
@@ -91,6 +93,10 @@ class DetailPane(Widget):
         """Only a weave has a Weave tab."""
         weaves = self.current == "weave" or (self.detail and self.detail.weave)
         return [name for name in TABS if name != "weave" or weaves]
+
+    @property
+    def _tab_in_view(self) -> bool:
+        return self.detail is not None or self._saying == self.current
 
     @property
     def _wide(self) -> bool:
@@ -108,6 +114,7 @@ class DetailPane(Widget):
         if about and self._tabs:
             self._entitle(about)
         self._note.show(write, rewind=True)
+        self._saying = self.current if about and self._tabs and self.tab.say(write) else None
         self._arrange(titled=about is not None)
 
     def open(self, name: str, *, item: Row | None = None) -> None:
@@ -136,7 +143,9 @@ class DetailPane(Widget):
     def mark_entered(self, entered: bool) -> None:
         self._entered = entered
         self.set_class(entered, "entered")
-        self._bar.show(partial(bars.tab_bar, self._tab_bar()))
+        if (bar := self._tab_bar()) != self._bar_shown:
+            self._bar_shown = bar
+            self._bar.show(partial(bars.tab_bar, bar))
 
     def on_resize(self) -> None:
         self.mark_entered(self._entered)
@@ -162,9 +171,9 @@ class DetailPane(Widget):
     def _arrange(self, titled: bool = True) -> None:
         entered = self.screen.focused is not None and self in self.screen.focused.ancestors
         self.set_class(not titled, "untitled")
-        self._note.display = self.detail is None
+        self._note.display = not self._tab_in_view
         for tab in self._tabs.values():
-            tab.display = self.detail is not None and tab is self.tab
+            tab.display = self._tab_in_view and tab is self.tab
         if self.detail:
             key, shown = self.detail.summary.key, _of_item(self.detail, self.item_read)
             self._entitle(shown)

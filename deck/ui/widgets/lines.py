@@ -1,7 +1,8 @@
 """Widgets that draw only the lines in view, and redraw only those that changed."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 
+from textual.cache import LRUCache
 from textual.content import Content
 from textual.geometry import Size
 from textual.scroll_view import ScrollView
@@ -26,14 +27,18 @@ class Bar(Widget):
     def __init__(self, *, id: str | None = None) -> None:
         super().__init__(id=id)
         self._draw: Callable[[int], Content] = lambda width: BLANK
+        self._drawn = 0, BLANK  # for this width
 
     def show(self, draw: Callable[[int], Content]) -> None:
-        before, self._draw = self._draw(self.size.width), draw
-        if not before.is_same(draw(self.size.width)):
+        before, self._draw = self._drawn[1], draw
+        self._drawn = self.size.width, draw(self.size.width)
+        if not before.is_same(self._drawn[1]):
             self.refresh()
 
     def render(self) -> Content:
-        return cell(self._draw(self.size.width), self.size.width)
+        if self._drawn[0] != (width := self.size.width):
+            self._drawn = width, self._draw(width)
+        return cell(self._drawn[1], width)
 
 
 class Sheet(ScrollView):
@@ -44,6 +49,7 @@ class Sheet(ScrollView):
     def __init__(self, *, id: str | None = None) -> None:
         super().__init__(id=id)
         self._drawn: dict[int, tuple[int, Content]] = {}  # by screen line
+        self._strips: LRUCache[Hashable, Strip] = LRUCache(256)  # Scrolling repaints every line.
 
     @property
     def room(self) -> int:
@@ -60,7 +66,11 @@ class Sheet(ScrollView):
         index = y + self.scroll_offset.y
         content = self.content_at(index)
         self._drawn[y] = index, content
-        return strip_of(self, content, self.size.width, self.style_at(index))
+        width, style = self.size.width, self.style_at(index)
+        look = (content.plain, tuple(content.spans), width, style, self.app.theme)
+        if (strip := self._strips.get(look)) is None:
+            strip = self._strips[look] = strip_of(self, content, width, style)
+        return strip
 
     def redraw(self, length: int) -> None:
         self.virtual_size = Size(0, length)
@@ -70,6 +80,14 @@ class Sheet(ScrollView):
             if not (drawn and drawn[0] == index and drawn[1].is_same(self.content_at(index))):
                 self.refresh_line(index)
 
+    def paint_now(self) -> None:
+        """Ahead of whatever else has changed, which Textual would lay out and draw first."""
+        screen = self.screen
+        if screen.is_active and not screen._layout_required and not screen._scroll_required:
+            screen._compositor.update_widgets({self})
+            update = screen._compositor.render_update(screen_stack=self.app._background_screens)
+            self.app._display(screen, update)
+
     def step(self, lines: int) -> None:
         self.scroll_to(y=self.scroll_offset.y + lines, animate=False, immediate=True)
 
@@ -77,8 +95,10 @@ class Sheet(ScrollView):
 class Page(Sheet, can_focus=True):
     """Text that is wrapped to fit, and scrolls."""
 
-    def __init__(self, *, id: str | None = None) -> None:
+    def __init__(self, *, id: str | None = None, fills: bool = False) -> None:
+        """`fills` promises that its height is never its text's, which spares a layout."""
         super().__init__(id=id)
+        self._fills = fills
         self._write: Callable[[int], Sequence[Content]] = lambda width: ()
         self._lines: Sequence[Content] = ()
 
@@ -90,7 +110,7 @@ class Page(Sheet, can_focus=True):
 
     def on_resize(self) -> None:
         self._lines = self._write(self.room) if self.room else ()
-        self.redraw(len(self._lines))
+        self.redraw(max(len(self._lines), self.size.height * self._fills))
 
     def content_at(self, index: int) -> Content:
         return line(ink(" "), self._lines[index]) if index < len(self._lines) else BLANK

@@ -86,7 +86,7 @@ class Rows(Sheet, Generic[T], can_focus=True):
         self.touched = True
         start = self._index + (lines if self._present or abs(lines) > 1 else min(lines, 0))
         self._settle(start, 1 if lines > 0 else -1)
-        self._after_move()
+        self._after_move(by_key=True)
 
     def content_at(self, index: int) -> Content:
         if index >= len(self._rows):
@@ -137,9 +137,11 @@ class Rows(Sheet, Generic[T], can_focus=True):
                     self._identity, self._index, self._present = identity, index, True
                     return
 
-    def _after_move(self) -> None:
+    def _after_move(self, *, by_key: bool = False) -> None:
         self.redraw(len(self._rows))
         self._reveal()
+        if by_key:
+            self.paint_now()
         self._moved()
 
     def _reveal(self) -> None:

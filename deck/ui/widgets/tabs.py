@@ -31,11 +31,15 @@ class Tab(Widget):
         """`fresh` means that the tab last showed another run."""
         raise NotImplementedError
 
+    def say(self, write: Callable[[int], Sequence[Content]]) -> bool:
+        """Show a page in place of a run, if it can. Staying in view spares two layouts."""
+        return False
+
 
 class PageTab(Tab):
     def __init__(self, write: Callable[[Detail, int], Sequence[Content]]) -> None:
         super().__init__()
-        self._write, self._page = write, Page()
+        self._write, self._page = write, Page(fills=True)
 
     def compose(self) -> ComposeResult:
         yield self._page
@@ -46,6 +50,10 @@ class PageTab(Tab):
 
     def show(self, detail: Detail, *, fresh: bool) -> None:
         self._page.show(partial(self._write, detail), rewind=fresh)
+
+    def say(self, write: Callable[[int], Sequence[Content]]) -> bool:
+        self._page.show(write, rewind=True)
+        return True
 
 
 class ListTab(Tab, Generic[T]):
