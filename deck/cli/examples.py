@@ -48,7 +48,7 @@ EXAMPLES = {
     "completion": (("completion bash", 'in ~/.bashrc: eval "$(deck completion bash)"'),),
     "stream": (("stream", "what `deck HOST:PATH` runs on HOST"),),
     "mcp": (("mcp", "the command to give an agent's client"),),
-    "hook": (("hook claude", "what `deck init --hook claude` installs"),),
+    "hook": (("hook claude", "the client runs it before each tool call"),),
 }
 
 
