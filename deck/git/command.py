@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import signal
 import subprocess
 from collections.abc import Mapping, Sequence
@@ -33,6 +34,8 @@ _OFF = (
     "gc.auto=0",
     "maintenance.auto=false",
 )
+
+_DISK_FULL = re.compile(r"^(?!remote:).*(No space left on device|quota exceeded)", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -121,7 +124,12 @@ class Git:
         self, *args: str, stdin: bytes = b"", stdout: IO[bytes] | None = None, timeout: float = 120
     ) -> Result:
         argv = self.argv(*args)
-        return run(argv, env=self.env, cwd=self.cwd, stdin=stdin, stdout=stdout, timeout=timeout)
+        result = run(argv, env=self.env, cwd=self.cwd, stdin=stdin, stdout=stdout, timeout=timeout)
+        # Each caller would otherwise blame something else. A push fills the other side's disk.
+        if result.code != 0 and "push" not in args and _DISK_FULL.search(result.err):
+            place = self.git_dir or self.cwd or "git"
+            raise error("disk_full", place, "The disk is full.", "Free some space and try again.")
+        return result
 
     def __call__(
         self, *args: str, stdin: bytes = b"", stdout: IO[bytes] | None = None, timeout: float = 120

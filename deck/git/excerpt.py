@@ -17,13 +17,14 @@ class Excerpt:
     code: int | None  # None if git was stopped before it had finished
 
 
-def excerpt(git: Git, *args: str, limit: int, seconds: float) -> Excerpt:
-    """At most `limit` bytes, within `seconds`. Raises DeckError if git cannot start."""
+def excerpt(git: Git, *args: str, limit: int, seconds: float, memory: int = 0) -> Excerpt:
+    """At most `limit` bytes, within `seconds` and `memory`. Raises DeckError if git cannot start."""
     if seconds <= 0:
         return Excerpt(b"", None)
+    capped = ["sh", "-c", f'ulimit -d {memory >> 10}; exec "$@"', "sh"] if memory else []
     try:
         process = subprocess.Popen(
-            git.argv(*args),
+            [*capped, *git.argv(*args)],
             env=git.env,
             cwd=git.cwd or "/",
             stdin=subprocess.DEVNULL,

@@ -8,6 +8,7 @@ from pathlib import Path
 from deck.core.diagnostics import error
 from deck.core.digests import digest
 from deck.git.command import Git
+from deck.git.extent import check_extent
 from deck.git.remote import Remote
 from deck.lock.history import History, HistoryError
 from deck.paths import state_dir
@@ -102,6 +103,7 @@ class Mirror:
         result = self.git.attempt("merge-tree", *options, base, head)
         tree, *paths = result.text.rstrip("\0").split("\0")
         if result.code == 0:
+            check_extent(self.git, base, tree)
             return tree, ()
         if result.code == 1 and tree:
             return None, tuple(dict.fromkeys(paths)) or ("(a renamed folder)",)

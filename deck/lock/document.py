@@ -152,13 +152,14 @@ def _mapping(node: yaml.Node, place: tuple[str | int, ...], document: Document) 
         line = key.start_mark.line + 1
         if not isinstance(key, yaml.ScalarNode):
             raise DocumentError("bad_syntax", "A key must be plain text.", "Quote it.", line)
+        name = _text(key)
         if key.style is None:
-            _refuse(key.value, line, _PASTED)
-        if key.value in own:
-            message = f'The key "{key.value}" appears twice.'
+            _refuse(name, line, _PASTED)
+        if name in own:
+            message = f'The key "{name}" appears twice.'
             raise DocumentError("duplicate_key", message, "Keep one of them.", line)
-        document.lines[(*place, key.value)] = line
-        own[key.value] = _build(value, (*place, key.value), document)
+        document.lines[(*place, name)] = line
+        own[name] = _build(value, (*place, name), document)
     merged = own.pop("<<", [])
     for parent in reversed(merged if isinstance(merged, list) else [merged]):
         if not isinstance(parent, dict):
@@ -168,9 +169,13 @@ def _mapping(node: yaml.Node, place: tuple[str | int, ...], document: Document) 
     return {**inherited, **own}
 
 
-def _scalar(node: yaml.ScalarNode) -> Any:
+def _text(node: yaml.ScalarNode) -> str:
     # JSON spells an emoji as two escapes, which PyYAML leaves as two halves.
-    text: str = node.value.encode("utf-16", "surrogatepass").decode("utf-16")
+    return str(node.value).encode("utf-16", "surrogatepass").decode("utf-16")
+
+
+def _scalar(node: yaml.ScalarNode) -> Any:
+    text = _text(node)
     if node.style is not None:
         return text
     _refuse(text, node.start_mark.line + 1, _PASTED)

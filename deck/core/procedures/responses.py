@@ -3,11 +3,13 @@
 import json
 import re
 from collections.abc import Iterable, Mapping
+from itertools import islice
 from typing import Any
 
 from deck.core.diagnostics import DeckError, Diagnostic, error, unknown_name
 from deck.core.procedures.envelope import read_envelope
 from deck.core.procedures.model import Schema
+from deck.core.procedures.validators import UnsafeSchemaError, validator_of
 from deck.core.runs import Option
 
 MAX_RESPONSE_BYTES = 256 << 10
@@ -51,16 +53,12 @@ def accepted(option: Option, response: object, **beside: object) -> Any:
 
 def check(schema: Schema, value: Any, code: str, path: str) -> None:
     """Raises DeckError with up to ten faults."""
-    from jsonschema import Draft202012Validator
-    from jsonschema.validators import validator_for
-    from referencing import Registry
     from referencing.exceptions import Unresolvable
 
-    # An empty registry: a schema must never make deck fetch anything.
-    validator = validator_for(schema, Draft202012Validator)(schema, registry=Registry())
     try:
-        faults = sorted(validator.iter_errors(value), key=lambda each: each.json_path)[:10]
-    except (Unresolvable, RecursionError) as cause:
+        first = islice(validator_of(schema).iter_errors(value), 1000)
+        faults = sorted(first, key=lambda each: each.json_path)[:10]
+    except (Unresolvable, RecursionError, UnsafeSchemaError) as cause:
         message = f"Its schema cannot be followed: {str(cause)[:200]}."
         raise error("invalid_schema", path, message, "Run `deck validate`.") from None
     found = [

@@ -11,6 +11,7 @@ from deck.core.diagnostics import DeckError, Diagnostic, closest
 from deck.core.procedures import responses
 from deck.core.procedures.lint.sheet import Sheet, doubtful
 from deck.core.procedures.model import Param, Schema
+from deck.core.procedures.validators import NO_PATTERN_PROPERTIES, UnsafeSchemaError, compiled
 
 _ANNOTATIONS = (
     *("$comment", "$defs", "$schema", "default", "definitions", "deprecated", "description"),
@@ -102,6 +103,12 @@ def _loose_ends(schema: Schema) -> Iterator[tuple[Place, str, str]]:
                 yield (*within, key), message, "Put it under $defs here, and write '#/$defs/NAME'."
             elif _circular(schema, part):
                 yield (*within, key), "This reference leads only back to itself.", "Remove it."
+        if "patternProperties" in part:
+            yield (*within, "patternProperties"), f"{NO_PATTERN_PROPERTIES}.", "Replace it."
+        try:
+            compiled(part.get("pattern", ""))
+        except UnsafeSchemaError as cause:
+            yield (*within, "pattern"), f"This cannot be used: {cause}.", "Simplify it."
         if within and "$id" in part:
             yield (*within, "$id"), "deck follows no $id inside a schema.", "Remove it."
 

@@ -1,0 +1,72 @@
+"""Runs deck's own code in a process that is killed at its first step, then its second, and so on."""
+
+import itertools
+import multiprocessing
+import os
+import signal
+import sys
+from pathlib import Path
+
+from deck.assess.jobs import job_for
+from deck.engine.engine import Engine
+from deck.review.desk import Desk
+from deck.store.workspace import require_workspace
+from deck.verify import launch
+from tests.review.people import Reviewer
+
+_CHANGES = ("commit-tree", "push", "fetch", "update-ref", "sign", "deck.verify.verifier")
+
+
+def steps():
+    """Stop taking them once an act has lived to its end."""
+    return itertools.count(1)
+
+
+def lives(step, act, *args):
+    """Whether `act` reached its end. If not, it got SIGKILL just before or after a change."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload([__name__])
+    process = context.Process(target=_run, args=(dict(os.environ), step, act, args))
+    process.start()
+    process.join(120)
+    assert process.exitcode in (0, -signal.SIGKILL)
+    return process.exitcode == 0
+
+
+def asks(arm, workspace, branch):
+    engine = Engine(require_workspace(workspace))
+    arm()
+    engine.request_merge(branch, claims={"test": "pass"})
+
+
+def verifies(arm, workspace, run_id):
+    survey = Engine(require_workspace(workspace)).bench.survey
+    judged = survey.judge(run_id, survey.read())
+    what = (judged.reading.project, judged.reading.forge, judged.run_dir)
+    job = job_for(*what, judged.assessment.candidate, allow_unsandboxed=True)
+    arm()
+    launch.verify_here(job)
+
+
+def merges(arm, workspace, key, run_id):
+    reviewer = Reviewer(Desk([str(workspace)], key=Path(key)), workspace)
+    offer = reviewer.offer(run_id)
+    arm()
+    assert reviewer.confirms(offer).kind == "merged"
+
+
+def _run(environment, step, act, args):
+    os.environ.clear()
+    os.environ.update(environment)
+    count, after_change = itertools.count(1), False
+
+    def hear(event, details):
+        nonlocal after_change
+        if event not in ("os.rename", "subprocess.Popen", "fcntl.flock"):
+            return
+        program = event == "subprocess.Popen" and any(word in details[1] for word in _CHANGES)
+        if (program or after_change or event == "os.rename") and next(count) == step:
+            os.kill(os.getpid(), signal.SIGKILL)
+        after_change = program
+
+    act(lambda: sys.addaudithook(hear), *args)
