@@ -147,7 +147,7 @@ class GitHub:
     def join(self, run_id: str, number: int) -> None:
         if self.joins.get(run_id) != number:
             self.joins[run_id] = number
-            self.ledger.note("runs", {run_id: number})
+            self.ledger.write_notes("runs", {run_id: number})
 
     def forget(self, number: int) -> None:
         self.ledger.forget(number)

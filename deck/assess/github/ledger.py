@@ -41,6 +41,6 @@ class Ledger:
     def notes(self, topic: str) -> dict[str, Any]:
         return dict(self._notes.read().get(topic, {}))
 
-    def note(self, topic: str, entries: Mapping[str, object]) -> None:
+    def write_notes(self, topic: str, entries: Mapping[str, object]) -> None:
         with self._notes.editing() as record:
             record.setdefault(topic, {}).update(entries)

@@ -81,4 +81,4 @@ def _push(github: GitHub, mirror: Mirror, forge: ForgeState, what: Candidate) ->
     if result.code != 0:
         said = github.client().connection.token.redact(result.complaint)
         raise error("push_refused", what.branch, f"The branch could not be pushed: {said}")
-    github.ledger.note("pushed", {what.branch: head})
+    github.ledger.write_notes("pushed", {what.branch: head})

@@ -46,7 +46,7 @@ def without_policy(github: GitHub, mirror: Mirror, remote: Remote, local: Remote
         if first_pin(mirror, remote, listing, [listing.default_branch or ""]):
             return None
         seen = _look(github, mirror, remote, listing, seen)
-        github.ledger.note("unruled", seen)
+        github.ledger.write_notes("unruled", seen)
     root, anchors = seen["root"], dict(seen["anchors"])
     keys = github.ledger.notes("keys")
     policy = Policy.model_construct(

@@ -44,9 +44,13 @@ def placed(place: Place, assessment: Assessment) -> Place:
         return Place("closed", None, "stopped", "closed on GitHub")
     if found := next((each for code, each in _ON_ITS_WAY.items() if code in codes), None):
         return found
-    if pull and pull.flaw:
-        return Place(place.state, "human", "blocked", pull.flaw)
-    if pull and not pull.joined and "pull_draft" in codes:
+    place = _open(place, assessment, codes)
+    # Out of date, a row stays in its group: an outage gives a reviewer nothing more to do.
+    return place._replace(note=pull.flaw) if pull and pull.flaw else place
+
+
+def _open(place: Place, assessment: Assessment, codes: set[str]) -> Place:
+    if assessment.pull and not assessment.pull.joined and "pull_draft" in codes:
         return Place("draft", "agent", "working", "draft")
     if place.waiting_on != "human":
         return place
