@@ -27,18 +27,17 @@ class Bar(Widget):
     def __init__(self, *, id: str | None = None) -> None:
         super().__init__(id=id)
         self._draw: Callable[[int], Content] = lambda width: BLANK
-        self._drawn = 0, BLANK  # for this width
+        self._drawn = BLANK
 
     def show(self, draw: Callable[[int], Content]) -> None:
-        before, self._draw = self._drawn[1], draw
-        self._drawn = self.size.width, draw(self.size.width)
-        if not before.is_same(self._drawn[1]):
+        self._draw = draw
+        if not self._drawn.is_same(now := draw(self.size.width)):
+            self._drawn = now
             self.refresh()
 
     def render(self) -> Content:
-        if self._drawn[0] != (width := self.size.width):
-            self._drawn = width, self._draw(width)
-        return cell(self._drawn[1], width)
+        self._drawn = self._draw(self.size.width)
+        return cell(self._drawn, self.size.width)
 
 
 class Sheet(ScrollView):
