@@ -88,9 +88,8 @@ class DiffTab(Tab):
             self._whole = not self._whole
             self._read()
         elif self._shown:
-            self._refuse(
-                f"There is only the whole diff: {self._shown[1].reason or 'this is your first look'}."
-            )
+            reason = self._shown[1].reason or "there is no earlier look to start from"
+            self._refuse(f"There is only the whole diff: {reason}.")
 
     async def action_comment(self) -> None:
         from deck.ui.dialogs.comment import CommentDialog
