@@ -18,7 +18,7 @@ class Excerpt:
 
 
 def excerpt(git: Git, *args: str, limit: int, seconds: float, memory: int = 0) -> Excerpt:
-    """At most `limit` bytes, within `seconds` and `memory`. Raises DeckError if git cannot start."""
+    """At most `limit` bytes, within `seconds` and `memory`. Raises DeckError."""
     if seconds <= 0:
         return Excerpt(b"", None)
     capped = ["sh", "-c", f'ulimit -d {memory >> 10}; exec "$@"', "sh"] if memory else []

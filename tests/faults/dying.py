@@ -1,4 +1,4 @@
-"""Runs deck's own code in a process that is killed at its first step, then its second, and so on."""
+"""Runs deck's own code in a process that is killed at its first step, then its second, and on."""
 
 import itertools
 import multiprocessing

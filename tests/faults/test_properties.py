@@ -190,7 +190,7 @@ NAMES = [
 ]
 
 
-@pytest.mark.parametrize("name", ["release-cut", "implementation", "grounded-debug"])
+@pytest.mark.parametrize("name", ["release-cut", "implementation", "hotfix-deploy"])
 def test_no_journal_crashes_a_reader_or_passes_a_human_step_unsigned(name):
     catalog, chance = builtins(), random.Random(name)
     procedure = catalog.procedures[name].model
