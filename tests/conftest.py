@@ -1,6 +1,8 @@
 """Every test gets a home of its own, so that none can touch the user's keys, settings or GitHub."""
 
+import compileall
 import os
+from pathlib import Path
 
 import pytest
 
@@ -11,6 +13,8 @@ _INHERITED = ("XDG_", "GIT_", "SSH_", "GH_", "GITHUB_", "DECK_")
 
 
 def pytest_configure():
+    # Where Python is told to write no bytecode, each process of deck would compile all of it.
+    compileall.compile_dir(Path(__file__).parents[1] / "deck", quiet=2)
     nowhere.keep_off_github()
 
 

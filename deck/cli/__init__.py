@@ -10,6 +10,10 @@ HOOK_CLIENTS = ("claude", "codex")
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     if words[:1] != ["hook"]:
+        if argv is None:
+            from deck.collecting import collect_seldom
+
+            collect_seldom()
         return _run(words)
     # The hook runs before each of an agent's tool calls, so it does without the parser.
     if len(words) == 2 and words[1] in HOOK_CLIENTS:

@@ -1,6 +1,5 @@
 """Starts the deck in this terminal. Nothing heavy is imported before the terminal is accepted."""
 
-import gc
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,7 +12,6 @@ from deck.ui import terminal
 if TYPE_CHECKING:
     from deck.review.desk import Desk
 
-_COLLECT_AFTER = (20_000, 10, 50)
 _SWITCH_SECONDS = 0.001  # the longest that a thread in the background keeps the screen waiting
 
 
@@ -23,8 +21,6 @@ def run_deck(
     """Run until the reviewer quits, and give the exit code. Unusable input raises DeckError."""
     terminal.prepare()
 
-    # Nothing that is imported is garbage, and a full collection would stall a key.
-    gc.set_threshold(*_COLLECT_AFTER)
     sys.setswitchinterval(_SWITCH_SECONDS)
 
     from deck.store.glance import Glance

@@ -7,6 +7,7 @@ from pathlib import Path
 
 _BOOT = (
     "import importlib, json, sys; sys.path[:] = json.loads(sys.argv[2]); "
+    "import deck.collecting; deck.collecting.collect_seldom(); "
     "sys.exit(importlib.import_module(sys.argv[1]).main(sys.argv[3:]))"
 )
 

@@ -1,0 +1,12 @@
+"""Spares a process of deck's own the garbage collections that would find nothing."""
+
+import atexit
+import gc
+
+_COLLECT_AFTER = (20_000, 10, 50)
+
+
+def collect_seldom() -> None:
+    """Nothing that is imported is garbage, and at the exit the system frees it all."""
+    gc.set_threshold(*_COLLECT_AFTER)
+    atexit.register(gc.freeze)
