@@ -25,7 +25,8 @@ format: $(VENV)/.installed-dev
 screenshots: $(VENV)/.installed-dev
 	$(BIN)/python -m tests.screenshots screenshots
 
-bench: $(VENV)/.installed-dev
+# ONLY names the parts to run, as in `make bench ONLY="queue files"`.
+bench: $(VENV)/.installed-dev $(VENV)/toolong/bin/tl
 	$(BIN)/python -m benchmarks $(ONLY)
 
 # GitHub's description of its API, which the tests hold their stand-in against.
@@ -44,6 +45,11 @@ $(VENV)/.installed: pyproject.toml | $(BIN)/pip
 $(VENV)/.installed-dev: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	touch $@ $(VENV)/.installed
+
+# It needs an older Textual than deck does.
+$(VENV)/toolong/bin/tl: | $(BIN)/pip
+	$(PYTHON) -m venv $(VENV)/toolong
+	$(VENV)/toolong/bin/pip install --quiet toolong==1.5.0
 
 # The package unpacks to 400 MB, and one file of it is needed.
 .openapi/$(OPENAPI_VERSION):

@@ -15,11 +15,15 @@ class Row:
     met: bool | None = None  # None where there is no target
 
     def __str__(self):
-        ordered = sorted(self.seconds)
-        tail = _ms(ordered[len(ordered) * 95 // 100]) if len(ordered) >= 20 else ""
+        count = len(self.seconds)
+        tail = _ms(p95(self.seconds)) if count >= 20 else ""
         note = self.note + {None: "", True: ": met", False: ": MISSED"}[self.met]
-        median = _ms(statistics.median(ordered))
-        return f"| {self.name} | {median} | {tail} | {len(ordered)} | {note} |"
+        median = _ms(statistics.median(self.seconds)) if count else ""
+        return f"| {self.name} | {median} | {tail} | {count or ''} | {note} |"
+
+
+def p95(values):
+    return sorted(values)[len(values) * 95 // 100]
 
 
 def ratio(these, those):
