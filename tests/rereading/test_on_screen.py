@@ -49,9 +49,9 @@ async def test_after_the_base_moves_signing_is_quick_and_unsent_drafts_are_named
         await reviewer.sees("Merged")
 
 
-async def test_both_ends_of_a_file_are_not_the_whole_of_it(story):
+async def test_skipped_rows_and_the_ends_of_long_lines_keep_a_file_unviewed(story):
     repo = story.team.workspace
-    repo.commit({"long.txt": text() + text()})
+    repo.commit({"long.txt": text(l30="x" * 90 + " hidden") + text()})
     async with showing(DiffView()) as (app, pilot):
         app.view.show(open_diff(Git(repo.path / ".git"), "HEAD~", "HEAD"), frozenset())
         await app.sees("1 + line 1")
@@ -61,4 +61,8 @@ async def test_both_ends_of_a_file_are_not_the_whole_of_it(story):
         assert app.ticks == []
 
         await pilot.press("pageup")
+        await app.sees("line ends unread")
+        assert app.ticks == []
+
+        await pilot.press("$")
         await app.until(lambda: app.ticks == [("long.txt", True)])

@@ -32,6 +32,7 @@ class DiffDocument(Document):
     ) -> None:
         self.diff = diff
         self.viewed = set(viewed)
+        self.cut: set[int] = set()  # files that are read but for the ends of long lines
         files = range(len(diff.changes))
         self._notes = [_notes(diff, file, recorded, notes or {}) for file in files]
         heights = (len(self._notes[file]) + diff.hunks(file).rows + 2 for file in files)
@@ -95,7 +96,10 @@ class DiffDocument(Document):
     def heading(self, file: int) -> Row:
         change, total = self.diff.changes[file], len(self.diff.changes)
         label = "" if change.role == "source" else f"  {change.role}"
-        row = joined([(change.path, "strong"), (label, "yellow"), (" ", ""), *counts(change)])
+        parts = [(change.path, "strong"), (label, "yellow"), (" ", ""), *counts(change)]
+        if file in self.cut and change.path not in self.viewed:
+            parts.append(("  › line ends unread: $ shows them", "yellow"))
+        row = joined(parts)
         gutter = (
             (" ✓ ", "green") if change.path in self.viewed else (" · ", "muted"),
             (f"{file + 1}/{total} ", "muted"),

@@ -96,7 +96,8 @@ class PatchLines(Lines):
     def _move(self, row: int, top: int) -> None:
         height, rows = self.size.height, self.document.height
         row, margin = max(min(row, rows - 1), 0), min(_MARGIN, (height - 1) // 2)
-        self._scroll_now(max(min(top, row - margin), min(row + margin + 1, rows) - height))
+        top = min(top, row - margin) if row <= self.cursor else top
+        self._scroll_now(max(top, min(row + margin + 1, rows) - height))
         self.cursor = row
 
     def _scroll_now(self, top: int) -> None:

@@ -14,6 +14,7 @@ from deck.core.patch import PatchLine
 from deck.core.remarks import Remark
 from deck.git.diff import Diff
 from deck.ui.viewer.diff_comments import CommentedDiff
+from deck.ui.viewer.diff_coverage import Coverage
 from deck.ui.viewer.diff_document import DiffDocument
 from deck.ui.viewer.diff_lines import PatchLines
 from deck.ui.viewer.document import Document, notice
@@ -42,7 +43,7 @@ class DiffView(Searchable):
 
     @dataclass
     class FileViewed(Message):
-        """Every row of a file's patch has been on screen, or its tick was toggled by hand."""
+        """All of a file's patch has been on screen, or its tick was toggled by hand."""
 
         change: FileChange
         viewed: bool
@@ -55,9 +56,7 @@ class DiffView(Searchable):
         self._comments: tuple[Sequence[Comment], Sequence[Comment]] = ((), ())
         self._current = 0
         self._looked_at: Diff | None = None
-        self._shown = (
-            bytearray()
-        )  # for each row without the comments, whether it has been on screen
+        self._shown = Coverage(0)
         self._settled: set[int] = set()  # files that only the reviewer's hand may tick from now on
         self._files_wanted: bool | None = None
 
@@ -87,7 +86,7 @@ class DiffView(Searchable):
         same = bool(plain and before and _layout(plain) == _layout(before))
         if not same:
             self._current, self._settled = 0, set()
-            self._shown = bytearray(plain.height if plain else 0)
+            self._shown = Coverage(plain.height if plain else 0)
         nothing = notice("This candidate changes no files.") if diff else Document()
         self.load(self._document or nothing, keep_place=same)
         self.files.load(plain)
@@ -148,11 +147,15 @@ class DiffView(Searchable):
             self.post_message(self.Looked(plain.diff))
         # The top row lies under its file's heading.
         first, last = document.file_at(rows[0]), document.file_at(rows[-1])
-        for row in (plain.starts[first], *document.plain_rows(rows[1:])):
-            self._shown[row] = 1
-        for file in set(range(first, last + 1)) - self._settled:
-            if self._shown.find(0, plain.starts[file], plain.last_row(file) + 1) < 0:
+        shown = (plain.starts[first], *document.plain_rows(rows[1:]))
+        self._shown.add(plain, shown, drawn.shift, drawn.width)
+        for file in sorted(set(range(first, last + 1)) - self._settled):
+            own = range(plain.starts[file], plain.last_row(file) + 1)
+            if self._shown.has_all(own):
                 self._mark(plain, file, viewed=True)
+            elif file not in plain.cut and self._shown.lacks_only_line_ends(own):
+                plain.cut.add(file)
+                self._redraw()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         """In the search box, every key is text."""

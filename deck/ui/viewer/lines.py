@@ -40,6 +40,8 @@ class Lines(Painted, can_focus=True):
 
         document: Document
         rows: range
+        shift: int  # cells out of sight on the left
+        width: int
 
     def __init__(self) -> None:
         super().__init__()
@@ -96,7 +98,8 @@ class Lines(Painted, can_focus=True):
     def render_lines(self, crop: Region) -> list[Strip]:
         if self.screen.is_active:
             rows = self.in_sight[max(crop.y, 0) : crop.bottom]
-            self.post_message(self.Drawn(self.document, rows))
+            width = self.scrollable_content_region.width
+            self.post_message(self.Drawn(self.document, rows, self._shift, width))
         return super().render_lines(crop)
 
     def render_line(self, y: int) -> Strip:
