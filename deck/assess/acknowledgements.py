@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from deck.core.board import Alarm
 from deck.core.digests import canonical, digest
 from deck.core.times import to_iso
+from deck.core.versions import NEWER, newer_version
 from deck.git.mirror import Mirror
 from deck.git.remote import Listing
 from deck.lock.signature import signer
@@ -74,6 +75,8 @@ def _read(mirror: Mirror, blob: str) -> Acknowledgement | None:
         outer = json.loads(mirror.git.attempt("cat-file", "blob", blob).out)
         said = json.loads(outer["statement"])
         key = signer(outer["statement"].encode(), outer["signature"], NAMESPACE)
+        if key and newer_version(outer["statement"], _VERSION):
+            return Acknowledgement(digest(said), NEWER, "", "", key)  # It matches no alarm.
         if key is None or said["version"] != _VERSION:
             return None
         code, branch, subject = (str(said[name]) for name in ("code", "branch", "subject"))

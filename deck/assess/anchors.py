@@ -4,11 +4,12 @@ import json
 import re
 
 from deck.assess.pins import Pin
-from deck.core.diagnostics import DeckError, error
+from deck.core.diagnostics import DeckError, Diagnostic, error
 from deck.core.policy import Policy, parse_policy
+from deck.core.versions import newer_version, too_new
 from deck.git.mirror import Mirror
 from deck.git.remote import Listing, Remote
-from deck.lock.refs import ANCHORS, LOCK_REF
+from deck.lock.refs import ANCHORS, LOCK_REF, LOCK_VERSION
 from deck.lock.rules import POLICY_PATH, Rules, read_rules
 
 USUAL_ROOTS = ("main", "master", "trunk")
@@ -42,6 +43,14 @@ def lock_record(mirror: Mirror, remote: Remote, listing: Listing) -> dict[str, s
         return {"id": record["id"], **said} if valid else {}
     except (DeckError, ValueError, TypeError, KeyError, RecursionError):
         return {}
+
+
+def newer_lock(mirror: Mirror, listing: Listing) -> Diagnostic | None:
+    """Reported beside the audit, not instead of it: with no hook, anyone can push this ref."""
+    if (blob := listing.refs.get(LOCK_REF)) is None:
+        return None
+    version = newer_version(mirror.git.attempt("cat-file", "blob", blob).out, LOCK_VERSION)
+    return too_new(LOCK_REF, version).diagnostic if version else None
 
 
 def first_pin(mirror: Mirror, remote: Remote, listing: Listing, hints: list[str]) -> Pin | None:

@@ -13,6 +13,7 @@ from deck.assess.anchors import rules_at
 from deck.assess.pins import Pin
 from deck.assess.verdicts import Entry, Verdicts
 from deck.core.board import Alarm
+from deck.core.versions import NEWER
 from deck.git.mirror import Mirror
 from deck.git.remote import Listing
 from deck.lock.rules import POLICY_PATH, Rules
@@ -92,8 +93,15 @@ class Auditor:
         entries += verdicts.elsewhere(pin.anchors)
         verdicts.keep()
         entries = [self._raise_if_unapproved(entry) for entry in entries]
-        alarms, cleared = tuple(self._alarms), tuple(pin.cleared)
+        alarms, cleared = tuple(map(self._noting_newer, self._alarms)), tuple(pin.cleared)
         return Audit(tuple(entries), alarms, cleared, self._trusted, tuple(earlier))
+
+    def _noting_newer(self, alarm: Alarm) -> Alarm:
+        unread = (each.key for each in self._acknowledgements if each.code == NEWER)
+        if not any(map(self._trusted.reviewer_with, unread)):
+            return alarm
+        note = "A reviewer signed an acknowledgement in a newer format (newer_version)."
+        return replace(alarm, message=f"{alarm.message} {note} Upgrade deck.")
 
     def _advance(self, branch: str, tip: str | None) -> bool:
         """Record `tip` as audited, unless the last one has dropped out of its history."""

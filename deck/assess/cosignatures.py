@@ -18,6 +18,7 @@ from deck.core.journal import Run
 from deck.core.merging import Candidate
 from deck.core.team.blocking import cleaned_reason
 from deck.core.team.signatures import Cosignature
+from deck.core.versions import newer_version
 from deck.git.mirror import Mirror
 from deck.git.remote import HEADS
 from deck.lock import cosign
@@ -68,15 +69,17 @@ def record(armoured: str, override: Override | None) -> bytes:
     return canonical({"version": _VERSION, "signature": line, "override": said})
 
 
-def pending(mirror: Mirror, forge: ForgeState, run: Run, subject: Subject) -> list[Cosignature]:
-    """Raises DeckError."""
+def pending(
+    mirror: Mirror, forge: ForgeState, run: Run, subject: Subject
+) -> tuple[list[Cosignature], bool]:
+    """Those that hold, and whether a later deck left one too. Raises DeckError."""
     if forge.is_workspace:
         events = (e for e in run.events if e.type == EVENT and e.text("subject") == subject.id)
         records = {(event.text("record") or "").encode(errors="replace") for event in events}
     else:
         records = set(_on_forge(mirror, forge, subject))
     found = (checked(each, subject, forge) for each in sorted(records))
-    return [each for each in found if each]
+    return list(filter(None, found)), any(newer_version(each, _VERSION) for each in records)
 
 
 def checked(data: bytes, subject: Subject, forge: ForgeState) -> Cosignature | None:

@@ -10,9 +10,10 @@ from deck.core.diagnostics import DeckError, error
 from deck.core.journal import Event
 from deck.core.procedures.course import Course
 from deck.core.procedures.machine import advance
-from deck.core.procedures.receipts import receipts_of
+from deck.core.procedures.receipts import ARTIFACTS, RECEIPT_VERSION, receipts_of
 from deck.store import files
 from deck.store.journal import Edit, RunDir
+from deck.store.versions import newer_file
 
 
 @dataclass(frozen=True)
@@ -63,10 +64,12 @@ def moving(survey: Survey, run_id: str) -> Iterator[Moves]:
 
 
 def _differs(run_dir: RunDir, path: tuple[str, ...], data: bytes) -> bool:
-    try:
-        return files.read(run_dir.root, *run_dir.parts, *path, limit=len(data)) != data
-    except DeckError:
-        return True
+    place = (*run_dir.parts, *path)
+    with contextlib.suppress(DeckError):
+        if files.read(run_dir.root, *place, limit=len(data)) == data:
+            return False
+    # An artifact's `version` is the agent's own word.
+    return path[0] == ARTIFACTS or not newer_file(run_dir.root, *place, known=RECEIPT_VERSION)
 
 
 def _write(run_dir: RunDir, receipts: dict[tuple[str, ...], bytes]) -> None:

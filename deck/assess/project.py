@@ -7,7 +7,14 @@ from functools import cache, partial
 from pathlib import Path
 
 from deck.assess import acknowledgements
-from deck.assess.anchors import branch_anchor, first_pin, lock_record, policy_at, rules_at
+from deck.assess.anchors import (
+    branch_anchor,
+    first_pin,
+    lock_record,
+    newer_lock,
+    policy_at,
+    rules_at,
+)
 from deck.assess.audit import Audit, Auditor
 from deck.assess.github.approvals import stored
 from deck.assess.github.forge import GitHub, OnGitHub, github_at
@@ -88,6 +95,7 @@ class Project:
             inputs = (origin, listing.refs, blobs, problem, pin, github and own_merges(github))
             if self._last and self._last[0] == inputs and not fresh:
                 return self._last[1]
+            problem = problem or newer_lock(self.mirror, listing)
             state = replace(self._audit(pin, origin, listing, blobs, fresh), problem=problem)
             save_pin(self.subject, pin)
             self._last = (inputs, state)

@@ -32,9 +32,13 @@ def with_team(
     override = needed_override(merge) if rules.overrides else None
     if not (covered or override) or (subject := subject_of(mirror, forge, what)) is None:
         return merge
-    found = pending(mirror, forge, run, subject)
+    found, newer = pending(mirror, forge, run, subject)
     caller = _listed_key(project, forge, key)
-    return with_signatures(merge, signatures_of(rules, covered, found, override, caller), rules)
+    signatures = signatures_of(rules, covered, found, override, caller)
+    if newer and signatures.missing:
+        note = "A co-signature in a newer format is not counted (newer_version). Upgrade deck."
+        signatures = replace(signatures, missing=(*signatures.missing, note))
+    return with_signatures(merge, signatures, rules)
 
 
 def _landed(forge: ForgeState, commit: str) -> Signatures | None:

@@ -59,6 +59,15 @@ class Attempt:
 
 
 @dataclass(frozen=True)
+class NewerAttempt:
+    """Evidence that a later deck wrote. Only its file's name says what it is about."""
+
+    gate: str
+    tree: str  # the first digits
+    signer: str | None
+
+
+@dataclass(frozen=True)
 class Progress:
     """A verifier that has set out to run gates on a tree and has not finished."""
 
@@ -78,3 +87,4 @@ class Findings:
     attempts: tuple[Attempt, ...] = ()  # oldest first
     progress: tuple[Progress, ...] = ()
     unreadable: tuple[str, ...] = ()  # gates that have an evidence file which cannot be read
+    newer: tuple[NewerAttempt, ...] = ()

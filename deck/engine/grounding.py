@@ -1,7 +1,6 @@
 """The engine's part in grounding: it checks a decision's quotes, and links plans to requests."""
 
 import contextlib
-import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -17,8 +16,8 @@ from deck.core.procedures.course import Course
 from deck.core.procedures.model import Procedure
 from deck.engine.workbench import Workbench
 from deck.git.remote import HEADS
-from deck.store import files
 from deck.store.journal import RunDir
+from deck.store.pointers import read_pointer, write_pointer
 from deck.store.workspace import RUNS
 
 _BY_BRANCH = ("deck", "grounded")  # below the git common dir: branch -> run ids, newest first
@@ -57,7 +56,7 @@ def file_under(bench: Workbench, branch: object, run_id: str) -> None:
         name = bench.branch_named(None) if branch in (None, "HEAD") else str(branch)
         if (known := _filed(bench, name))[:1] != [run_id]:
             ids = list(dict.fromkeys([run_id, *known]))[:MAX_PLANS]
-            files.replace(bench.workspace.common_dir, *_slot(name), data=" ".join(ids).encode())
+            write_pointer(bench.workspace.common_dir, *_slot(name), names=ids)
 
 
 def named(bench: Workbench, run_id: str) -> Backing:
@@ -102,10 +101,7 @@ def _slot(branch: str) -> tuple[str, ...]:
 
 
 def _filed(bench: Workbench, branch: str) -> list[str]:
-    with contextlib.suppress(DeckError):
-        data = files.read(bench.workspace.common_dir, *_slot(branch), limit=4096)
-        return os.fsdecode(data or b"").split()[:MAX_PLANS]
-    return []
+    return read_pointer(bench.workspace.common_dir, *_slot(branch))[:MAX_PLANS]
 
 
 def _commit_of(bench: Workbench, branch: object) -> str:

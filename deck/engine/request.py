@@ -1,7 +1,6 @@
 """An agent asks for a merge. That starts a procedure, or finds the run that is already open."""
 
 import contextlib
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -15,6 +14,7 @@ from deck.core.merging import Candidate
 from deck.core.procedures.catalog import Catalog
 from deck.core.procedures.model import MERGE_ACTION
 from deck.core.tasks.refs import run_behind
+from deck.core.versions import NEWER
 from deck.engine.asking import ask, candidate_for
 from deck.engine.claiming import Said, claim_events
 from deck.engine.driving import drive
@@ -22,9 +22,9 @@ from deck.engine.grounding import file_under, link, named
 from deck.engine.starting import first_event, new_run_dir
 from deck.engine.tasks import branches
 from deck.engine.workbench import Workbench
-from deck.store import files
 from deck.store.definitions import builtin, builtins
 from deck.store.journal import RunDir, holding
+from deck.store.pointers import read_pointer
 from deck.store.requests import name_run, slot_of
 from deck.verify import launch
 
@@ -90,10 +90,13 @@ def request_merge(
 
 
 def _open_run(bench: Workbench, candidate: Candidate) -> RunDir | None:
+    if not (names := read_pointer(bench.workspace.common_dir, *slot_of(candidate))):
+        return None
     try:
-        run_id = os.fsdecode(files.read(bench.workspace.common_dir, *slot_of(candidate)) or b"")
-        outlook = bench.survey.look(run_id.strip())
-    except DeckError:
+        outlook = bench.survey.look(names[0])
+    except DeckError as cause:
+        if cause.diagnostic.code == NEWER:  # It may well be open, and must not get a twin.
+            raise
         return None
     run, course = outlook.seen.run, outlook.course
     if course is None or course.ending or outlook.merged_as:

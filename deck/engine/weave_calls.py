@@ -25,6 +25,7 @@ from deck.engine.starting import first_event, new_run_dir
 from deck.engine.workbench import Workbench
 from deck.store import files
 from deck.store.journal import RunDir, holding
+from deck.store.pointers import read_pointer, write_pointer
 from deck.weave import launch
 
 _WAIT_SECONDS, _BUDGET = 4, 55_000
@@ -62,7 +63,7 @@ def _call(engine: Engine, params: Mapping[str, Any], agent: str | None) -> Json:
     with holding(top, *_ASKED, "lock"):
         if (run_dir := _earlier(bench, slot)) is None:
             run_dir = _start(engine, batch, params, licence, agent)
-            files.replace(top, *_ASKED, slot, data=run_dir.run_id.encode())
+            write_pointer(top, *_ASKED, slot, names=[run_dir.run_id])
     with moving(bench.survey, run_dir.run_id) as moves:
         launch.resume(moves, licence)
         number = moves.course.weaving.number if moves.course.weaving else 0
@@ -99,8 +100,8 @@ def _slot(bench: Workbench, batch: Batch, params: Mapping[str, Any]) -> str:
 
 
 def _earlier(bench: Workbench, slot: str) -> RunDir | None:
+    run_id = next(iter(read_pointer(bench.workspace.common_dir, *_ASKED, slot)), "")
     with contextlib.suppress(DeckError):
-        run_id = os.fsdecode(files.read(bench.workspace.common_dir, *_ASKED, slot) or b"")
         outlook = bench.survey.look(run_id)
         course = outlook.course
         if course and course.weaving and course.ending != "aborted" and course.phase != "choice":

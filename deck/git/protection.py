@@ -8,6 +8,7 @@ from pydantic import BaseModel, ValidationError
 
 from deck.core.diagnostics import DeckError, error
 from deck.core.strength import HookState
+from deck.core.versions import newer_version, too_new
 from deck.git.command import network_env, run, scrubbed_env
 
 # Paths are relative to the forge, so that moving it does not turn the lock off.
@@ -33,15 +34,14 @@ def read_protection(repo: Path) -> Protection | None:
     path = repo / RECORD
     if not path.exists():
         return None
+    data = path.read_bytes() if path.is_file() else b""
+    if version := newer_version(data, RECORD_VERSION):
+        raise too_new(path, version)
     try:
-        found = Protection.model_validate_json(path.read_bytes() if path.is_file() else b"")
+        return Protection.model_validate_json(data)
     except ValidationError:
         advice = "Remove it and run `deck protect`, which then sets new anchors."
         raise error("bad_value", path, "This is not as deck wrote it.", advice) from None
-    if found.version != RECORD_VERSION:
-        message = f"This is format version {found.version}, which this deck cannot read."
-        raise error("newer_version", path, message, "Upgrade deck.")
-    return found
 
 
 def hooks_setting(repo: Path, *, personal: bool) -> str | None:

@@ -73,7 +73,14 @@ def parse_approval(message: str) -> Approval:
         if not (trailer := _TRAILER.fullmatch(line)):
             raise ValueError("its message does not end with deck's trailers")
         found.setdefault(trailer[1], []).append(trailer[2])
-    if found.pop("Deck-Version", None) != [APPROVAL_VERSION]:
+    versions = found.pop("Deck-Version", [""])
+    if re.fullmatch(r"[1-9][0-9]{0,8}", versions[0]) and int(versions[0]) > int(APPROVAL_VERSION):
+        # Anyone can write that trailer, so it must not sound like an excuse.
+        claim = f"it claims approval format {versions[0]}, which this deck cannot check"
+        raise ValueError(
+            f"{claim} (newer_version). Upgrade deck, and trust nothing of it till then"
+        )
+    if versions != [APPROVAL_VERSION]:
         raise ValueError(f"its trailers do not say Deck-Version: {APPROVAL_VERSION} exactly once")
     single: dict[str, str] = {}
     for key, name in _SINGLE.items():

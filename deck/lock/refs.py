@@ -5,6 +5,7 @@ from __future__ import annotations
 import unicodedata
 
 LOCK_REF = "refs/deck/lock"
+LOCK_VERSION = 1  # of the record that it names
 ANCHORS = "refs/deck/anchors/"
 COSIGNATURES = "refs/deck/cosignatures/"
 WRITTEN_ONCE = ("refs/deck/acknowledgements/", "refs/deck/approvals/", COSIGNATURES)

@@ -115,7 +115,10 @@ def read_rules(policy: bytes) -> Rules:
         value = load(policy).value
     except DocumentError as cause:
         raise ValueError(str(cause)) from None
-    if not isinstance(value, dict) or value.get("version") not in (POLICY_VERSION, "1"):
+    version = value.get("version") if isinstance(value, dict) else None
+    if type(version) is int and version > POLICY_VERSION:
+        raise ValueError(f"It is format version {version} (newer_version). Upgrade deck.")
+    if version not in (POLICY_VERSION, "1"):
         raise ValueError(f"The policy must say `version: {POLICY_VERSION}`.")
     reviewers = value.get("reviewers")
     if not isinstance(reviewers, dict) or not reviewers:

@@ -15,13 +15,12 @@ from deck.core.policy import Policy, parse_policy
 from deck.git.command import Git
 from deck.git.protection import RECORD, ZIPAPP, Protection, hook_state, read_protection
 from deck.lock.history import History, HistoryError
-from deck.lock.refs import ANCHORS, LOCK_REF, REPLACEMENTS, overlaps, shadows
+from deck.lock.refs import ANCHORS, LOCK_REF, LOCK_VERSION, REPLACEMENTS, overlaps, shadows
 from deck.lock.rule import RULE_EDITION
 from deck.lock.rules import POLICY_PATH
 from deck.setup.hooks import PLAIN_HOOK, hook_place, hook_script, install_hook, write
 from deck.setup.zipapp import build_zipapp, find_interpreter
 
-LOCK_VERSION = 1
 _PUSH_FIRST = "The policy must be committed and pushed first; `deck init` writes one."
 
 

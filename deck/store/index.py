@@ -19,6 +19,7 @@ from deck import __version__
 from deck.core.diagnostics import DeckError
 from deck.core.digests import digest
 from deck.core.runs import Summary
+from deck.core.versions import newer_version
 from deck.paths import state_dir
 from deck.store import files, pace
 from deck.store.reader import Stamp
@@ -109,6 +110,8 @@ class Index:
     def save(self, present: Collection[str]) -> None:
         """Keep the entries of the runs that are `present`."""
         self.unsaved = False
+        if _is_newer(self._path):
+            return
         entries = list(filter(None, map(self.get, sorted(present, reverse=True))))
         entries.sort(key=lambda entry: entry.account.waiting_on is None)
         lines = [json.dumps(_HEADER)]
@@ -129,6 +132,12 @@ class Index:
             for entry in entries or ():
                 self._entries.setdefault(entry.account.run_id, entry)
         return entries is not None
+
+
+def _is_newer(path: Path) -> bool:
+    with contextlib.suppress(OSError), open(path, "rb") as file:
+        return newer_version(file.readline(), INDEX_VERSION) is not None
+    return False
 
 
 def _entries_in(path: Path) -> Iterator[list[Entry]]:
@@ -157,7 +166,7 @@ _open: weakref.WeakValueDictionary[Path, Index] = weakref.WeakValueDictionary()
 def index_of(source: str, runs: str) -> Index | None:
     """One object for the whole process. None if this user's state cannot be written."""
     try:
-        path = state_dir("index") / f"{digest([source, runs])[:24]}.ndjson"
+        path = state_dir("index") / f"{digest([source, runs, INDEX_VERSION])[:24]}.ndjson"
     except OSError:
         return None
     return _open.setdefault(path, Index(path))

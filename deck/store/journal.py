@@ -14,6 +14,7 @@ from deck.core.gates import Content
 from deck.core.journal import JOURNAL_VERSION, Event, Run, apply, fold, parse_event
 from deck.core.times import to_iso
 from deck.store import files
+from deck.store.versions import newer_file
 
 JOURNAL = "events.ndjson"
 SUMMARY = "run.json"
@@ -149,7 +150,12 @@ class RunDir:
         ]
         return Journal(run, data, tuple(problems))
 
+    def newer_summary(self) -> DeckError | None:
+        return newer_file(self.root, *self.parts, SUMMARY, known=JOURNAL_VERSION)
+
     def _summarise(self, run: Run, journal_size: int) -> None:
+        if self.newer_summary():
+            return
         summary = {
             "version": JOURNAL_VERSION,
             "runId": run.run_id,

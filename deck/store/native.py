@@ -54,8 +54,9 @@ class NativeReader:
             return None
         if run := self._stand_in(run_id):
             return Row(self._summarise(run))
-        journal = self.run_dir(run_id).read()
-        return Row(self._summarise(journal.run), journal.problems)
+        journal, newer = self.run_dir(run_id).read(), self.run_dir(run_id).newer_summary()
+        left = (replace(newer.diagnostic, severity="warning"),) if newer else ()
+        return Row(self._summarise(journal.run), journal.problems + left)
 
     def detail(self, run_id: str) -> Detail | None:
         if not self.owns(run_id):

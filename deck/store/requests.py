@@ -2,7 +2,7 @@
 
 from deck.core.digests import digest
 from deck.core.merging import Candidate
-from deck.store import files
+from deck.store.pointers import write_pointer
 from deck.store.workspace import Workspace
 
 _OPEN_REQUESTS = ("deck", "requests")  # below the git common dir
@@ -14,4 +14,4 @@ def slot_of(candidate: Candidate) -> tuple[str, ...]:
 
 
 def name_run(workspace: Workspace, candidate: Candidate, run_id: str) -> None:
-    files.replace(workspace.common_dir, *slot_of(candidate), data=run_id.encode())
+    write_pointer(workspace.common_dir, *slot_of(candidate), names=[run_id])

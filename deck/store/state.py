@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from deck.core.diagnostics import DeckError, error
+from deck.core.diagnostics import DeckError
 from deck.core.digests import digest
+from deck.core.versions import too_new
 from deck.paths import state_dir
 from deck.store import files
 from deck.store.preferences import load_preferences
@@ -29,8 +30,7 @@ class StateFile:
         path = self.path
         value = files.read_json(path.parent, path.name) or {}
         if value.get("version", STATE_VERSION) != STATE_VERSION:
-            message = f"This is format version {value['version']}, which this deck cannot read."
-            raise error("newer_version", path, message, "Upgrade deck.")
+            raise too_new(path, value["version"])
         return value
 
     @contextlib.contextmanager

@@ -6,7 +6,9 @@ from dataclasses import replace
 
 from textual.theme import BUILTIN_THEMES, Theme
 
+from deck.core.diagnostics import DeckError
 from deck.paths import state_dir
+from deck.store.pointers import read_pointer, write_pointer
 
 
 def _roles(*, muted: str, rule: str, cursor: str, ground: str, accent: str) -> dict[str, str]:
@@ -85,12 +87,12 @@ PLAIN = replace(
 
 def remembered() -> Theme:
     """The last one chosen, or else the one that suits the background that the terminal names."""
-    with contextlib.suppress(OSError):
-        chosen = (state_dir() / "theme").read_bytes().strip()
-        return LIGHT if chosen == LIGHT.name.encode() else DARK
+    with contextlib.suppress(DeckError, OSError):
+        if chosen := read_pointer(state_dir(), "theme"):
+            return LIGHT if chosen == [LIGHT.name] else DARK
     return LIGHT if os.environ.get("COLORFGBG", "").rpartition(";")[2] in ("7", "15") else DARK
 
 
 def remember(name: str) -> None:
-    with contextlib.suppress(OSError):  # The theme still changes for now.
-        (state_dir() / "theme").write_text(f"{name}\n")
+    with contextlib.suppress(DeckError, OSError):  # The theme still changes for now.
+        write_pointer(state_dir(), "theme", names=[name])

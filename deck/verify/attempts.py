@@ -12,25 +12,42 @@ from pathlib import Path
 
 from deck.core.diagnostics import DeckError
 from deck.core.digests import canonical, digest
-from deck.core.evidence import Evidence
+from deck.core.evidence import EVIDENCE_VERSION, Evidence
+from deck.core.versions import newer_version, too_new
 from deck.paths import state_dir
 from deck.store import files
 from deck.store.journal import RunDir
 from deck.verify import keys
-from deck.verify.publish import publish
+from deck.verify.publish import EVIDENCE, publish
 
-ATTEMPT_NAME = re.compile(r"(?P<gate>.+)(?:\.[0-9a-f]{12}){3}\.(?P<attempt>\d{1,9})\.json")
+ATTEMPT_NAME = re.compile(
+    r"(?P<gate>.+)\.(?P<tree>[0-9a-f]{12})(?:\.[0-9a-f]{12}){2}\.(?P<attempt>\d{1,9})\.json"
+)
 
 
 def unpack(data: bytes) -> tuple[Evidence, bytes, str]:
     """The evidence, the bytes that were signed, and the signature. Raises ValueError."""
+    payload, signature = signed_part(data)
+    return Evidence.model_validate_json(payload), payload, signature
+
+
+def signed_part(data: bytes) -> tuple[bytes, str]:
+    """The bytes that were signed, in any version, and the signature. Raises ValueError."""
     try:
         stored = json.loads(data)
         payload, signature = canonical(stored["evidence"]), stored.get("signature")
     except (KeyError, TypeError, RecursionError):
         raise ValueError("not an evidence file") from None
-    evidence = Evidence.model_validate_json(payload)
-    return evidence, payload, signature if isinstance(signature, str) else ""
+    return payload, signature if isinstance(signature, str) else ""
+
+
+def newer_evidence(root: Path, *parts: str) -> DeckError | None:
+    """What to report, if a later deck wrote this file."""
+    with contextlib.suppress(DeckError, ValueError):
+        payload, _ = signed_part(files.read(root, *parts) or b"")
+        if version := newer_version(payload, EVIDENCE_VERSION):
+            return too_new(root.joinpath(*parts), version)
+    return None
 
 
 def log_name(name: str) -> str:
@@ -69,6 +86,8 @@ class History:
         """Copy every attempt, the failed ones too. Says whether the last was new to the run."""
         fresh = False
         for name in map(self._name, self._numbers()):
+            if newer_evidence(run_dir.root, *run_dir.parts, EVIDENCE, name):
+                continue
             with contextlib.suppress(DeckError):
                 publish(run_dir, log_name(name), self._read(log_name(name)))
                 fresh = publish(run_dir, name, self._read(name))

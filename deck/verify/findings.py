@@ -9,13 +9,14 @@ from pathlib import Path
 
 from deck.core.diagnostics import DeckError
 from deck.core.digests import digest
-from deck.core.evidence import Attempt, Findings, Progress
+from deck.core.evidence import EVIDENCE_VERSION, Attempt, Evidence, Findings, NewerAttempt, Progress
 from deck.core.gates import Content
 from deck.core.times import parse_time
+from deck.core.versions import newer_version
 from deck.lock import signature
 from deck.store import files
 from deck.store.journal import RunDir
-from deck.verify.attempts import ATTEMPT_NAME, log_name, own_root, unpack
+from deck.verify.attempts import ATTEMPT_NAME, log_name, own_root, signed_part
 from deck.verify.keys import NAMESPACE
 from deck.verify.progress import PROGRESS_NAME, own_progress, published_progress
 from deck.verify.publish import EVIDENCE
@@ -40,8 +41,9 @@ def read_findings(run_dir: RunDir | None, trees: Sequence[str]) -> Findings:
         for name in _asked_first(names, trees)[:_MAX_PUBLISHED]:
             found[name] = found.get(name) or _attempt(run_dir.root, folder, name)
     unreadable = {_gate_of(name) for name, attempt in found.items() if attempt is None}
-    attempts = _distinct([attempt for attempt in found.values() if attempt])
-    return Findings(attempts, progress, tuple(sorted(unreadable)))
+    attempts = _distinct([each for each in found.values() if isinstance(each, Attempt)])
+    newer = tuple(each for each in found.values() if isinstance(each, NewerAttempt))
+    return Findings(attempts, progress, tuple(sorted(unreadable)), newer)
 
 
 def _progress(run_dir: RunDir | None, trees: Sequence[str]) -> tuple[Progress, ...]:
@@ -88,17 +90,19 @@ def _names(root: Path, *parts: str) -> list[str]:
         return []
 
 
-def _attempt(root: Path, folder: tuple[str, ...], name: str) -> Attempt | None:
+def _attempt(root: Path, folder: tuple[str, ...], name: str) -> Attempt | NewerAttempt | None:
     try:
         attempt = _checked(root, (*folder, name), _stamp(root, (*folder, name)))
     except _FAULTS:
         return None
+    if not isinstance(attempt, Attempt):
+        return attempt
     log = (*folder, log_name(name))
     try:
-        intact = attempt and _digest_of(root, log, _stamp(root, log)) == attempt.evidence.log_digest
+        intact = _digest_of(root, log, _stamp(root, log)) == attempt.evidence.log_digest
     except _FAULTS:
         intact = False
-    return replace(attempt, log=Content(root, log)) if attempt and intact else attempt
+    return replace(attempt, log=Content(root, log)) if intact else attempt
 
 
 def _stamp(root: Path, parts: tuple[str, ...]) -> tuple[int, ...]:
@@ -108,9 +112,16 @@ def _stamp(root: Path, parts: tuple[str, ...]) -> tuple[int, ...]:
 
 
 @lru_cache(maxsize=4096)
-def _checked(root: Path, parts: tuple[str, ...], _stamp: tuple[int, ...]) -> Attempt | None:
+def _checked(
+    root: Path, parts: tuple[str, ...], _stamp: tuple[int, ...]
+) -> Attempt | NewerAttempt | None:
     try:
-        evidence, payload, signed = unpack(files.read(root, *parts) or b"")
+        payload, signed = signed_part(files.read(root, *parts) or b"")
+        if newer_version(payload, EVIDENCE_VERSION) and (name := ATTEMPT_NAME.fullmatch(parts[-1])):
+            return NewerAttempt(
+                name["gate"], name["tree"], signature.signer(payload, signed, NAMESPACE)
+            )
+        evidence = Evidence.model_validate_json(payload)
     except ValueError:
         return None
     return Attempt(evidence, signature.signer(payload, signed, NAMESPACE), digest(payload), None)

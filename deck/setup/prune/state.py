@@ -12,6 +12,7 @@ from pathlib import Path
 from deck.core.diagnostics import DeckError
 from deck.paths import cache_dir, state_dir
 from deck.setup.prune.broom import Broom, Removed, is_at_work, is_locked, size_of
+from deck.setup.prune.newer import newer_attempts
 from deck.store import files
 from deck.store.journal import JOURNAL, OUTBOX, holding
 from deck.store.state import STATE_VERSION
@@ -91,7 +92,9 @@ def _evidence(in_use: set[str], broom: Broom) -> None:
             busy = name[:_SHORT] in in_use or is_locked(
                 state, "evidence", name.split(".")[0], "lock"
             )
-            if not busy and broom.is_old(state / kind / name):
+            if busy or not broom.is_old(state / kind / name):
+                continue
+            if kind != "evidence" or not any(newer_attempts(broom, state, kind, name)):
                 broom.sweep("evidence", state, kind, name)
 
 
