@@ -10,7 +10,7 @@ from deck.assess.project import Project
 from deck.core.diagnostics import DeckError, Diagnostic, closest, unknown_name
 from deck.core.plans.model import PinnedItem, Plan
 from deck.git.mirror import Mirror
-from deck.git.remote import HEADS, Listing, Remote, origin_of
+from deck.git.remote import HEADS, Listing, Remote
 
 PULLS = "refs/pull/*/head"
 _PULL_ITEM = re.compile(r"PR-([1-9][0-9]{0,9})")
@@ -44,7 +44,7 @@ class PlanCommits:
 def forge_of(project: Project) -> Remote:
     """The pinned forge, or origin until there is one: reading a plan needs no policy."""
     pin = load_pin(project.subject)
-    return Remote(pin.forge) if pin else origin_of(project.workspace.common_dir)
+    return project.remote_at(pin.forge if pin else project.origin())
 
 
 def pull_ref(number: int | str) -> str:

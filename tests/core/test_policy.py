@@ -115,7 +115,7 @@ def test_quotes_keep_any_command_as_it_is():
         ("pytest", "pytest\n    timout: 5", "unknown_key", 8, 'Did you mean "timeout"?'),
         ("pytest", "pytest\nrequire_sandbox: true", "unknown_key", 8, '"requireSandbox"'),
         ("pytest", "pytest\n  test: 'true'", "duplicate_key", 8, '"test" appears twice'),
-        ("pytest", "pytest\nmergeMethods: [rebase]", "bad_value", 8, "'merge' or 'squash'"),
+        ("pytest", "pytest\nmergeMethods: [octopus]", "bad_value", 8, "'squash' or 'rebase'"),
         ("    run", "\trun", "bad_syntax", 7, "a tab"),
         ("    run", "\u00a0\u00a0run", "bad_syntax", 7, "no-break"),
         ("test:\n", "unit tests:\n", "bad_value", 6, "Name a gate"),

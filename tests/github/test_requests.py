@@ -11,6 +11,7 @@ from deck.core.policy import parse_policy
 from tests.github.people import SOURCE, Hosted
 from tests.github.standin import rules
 from tests.review.people import Team
+from tests.weave.batch import Loft
 from tests.world import Key, eventually, unavailable
 
 
@@ -166,3 +167,16 @@ def test_doctor_says_how_strong_the_lock_is_and_prints_the_ruleset(team, hub):
     assert doctor()["lock"] == "unknown"
     assert doctor(DECK_AGENT_TOKEN=hub.users["agent"].token)["lock"] == "restricted"
     assert doctor(DECK_AGENT_TOKEN=hub.users["admin"].token)["lock"] == "advisory"
+
+
+def test_a_weaves_umbrella_opens_as_a_draft(hub, tmp_path, monkeypatch):
+    monkeypatch.setenv("ALLOW_MUTATIONS", "true")
+    team = Hosted.on(hub, tmp_path, gates={"test": "true"}).clones()
+    loft = Loft(team.folder, team.workspace, team.forge, team.key)
+    loft.branches(first="fine\n", second="fine\n")
+    loft.plans("first", "second")
+
+    shown = loft.settled(loft.weaves()["runId"])
+
+    assert [pull.draft for pull in hub.pulls.values()] == [True]
+    assert (shown["waitingOn"], shown["merge"]["blockers"][0]["code"]) == ("human", "pull_draft")
