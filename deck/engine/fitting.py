@@ -57,12 +57,12 @@ def _feedback(rows: list[Json], budget: int) -> list[Json]:
 
 
 def _review(said: Json, budget: int) -> Json:
-    comments = said["comments"]
+    comments = every = said.get("comments", [])
     rest = shared({**said, "comments": []}, min(3_000, budget // 2 if comments else budget))
     room = budget - size_of(rest) - 30
     if size_of(comments) > room:
         comments = _records([{**each, "quote": each["quote"][:80]} for each in comments], room)
-    return {**rest, "comments": comments, "moreComments": len(said["comments"]) - len(comments)}
+    return {**rest, "comments": comments, "moreComments": len(every) - len(comments)}
 
 
 def _records(rows: list[Json], budget: int) -> list[Json]:
