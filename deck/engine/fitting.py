@@ -52,6 +52,8 @@ def _latest(rows: list[Json], budget: int) -> list[Json]:
 def _feedback(rows: list[Json], budget: int) -> list[Json]:
     """The newest review's comments come first. `moreComments` counts those that did not fit."""
     newest = _review(rows[-1], budget * 9 // 10)
+    if not newest["comments"]:  # Only they need so much room.
+        budget = 4_000
     older = [_review(each, 1_500) for each in rows[-2::-1]]
     return [*first_that_fit(older, budget - size_of([newest]))[::-1], newest]
 
