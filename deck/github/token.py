@@ -11,6 +11,8 @@ from deck.core.diagnostics import error
 from deck.core.github.addresses import Host
 
 _VARIABLES = ("GH_TOKEN", "GITHUB_TOKEN")
+_handed: dict[str, str] = {}  # by variable, in a process that was started without them
+_PIPE_HOLDS = 4096
 
 
 class _Hidden(str):
@@ -64,6 +66,26 @@ def without_tokens(environment: Mapping[str, str]) -> dict[str, str]:
     return {name: value for name, value in environment.items() if not secret.fullmatch(name)}
 
 
+def token_pipe() -> int:
+    """For a child that needs the token, and must not have it in its environment or in a file."""
+    out, into = os.pipe()
+    with open(into, "wb") as pipe:
+        if name := next(filter(_variable, _VARIABLES), None):
+            pipe.write(os.fsencode(f"{name}={_variable(name)}")[:_PIPE_HOLDS])
+    return out
+
+
+def take_token(descriptor: int) -> None:
+    """From the parent's `token_pipe`, which this closes."""
+    with open(descriptor, "rb") as pipe:
+        name, _, secret = os.fsdecode(pipe.read()).partition("=")
+    _handed[name] = _Hidden(secret)
+
+
+def _variable(name: str) -> str:
+    return _Hidden(os.environ.get(name, "").strip() or _handed.get(name, ""))
+
+
 def login_advice(host: Host) -> str:
     return f"Run `gh auth login --hostname {host.name}`, or set GH_TOKEN."
 
@@ -71,8 +93,8 @@ def login_advice(host: Host) -> str:
 def find_token(host: Host) -> Token:
     """Raises DeckError, with the code `github_no_token` if there is none."""
     for name in _VARIABLES:
-        if os.environ.get(name, "").strip():
-            return Token(host, _Hidden(os.environ[name]), name)
+        if _variable(name):
+            return Token(host, _variable(name), name)
     if secret := _ask_gh(host):
         return Token(host, secret, "gh auth token")
     raise error("github_no_token", host.name, "deck has no token for GitHub.", login_advice(host))

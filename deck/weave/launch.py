@@ -9,6 +9,7 @@ from deck.assess.moves import Moves
 from deck.assess.weaves import pulse
 from deck.core.journal import Event
 from deck.core.weaving.records import Batch
+from deck.github.token import token_pipe
 from deck.paths import state_dir
 from deck.store import files
 from deck.store.config import load_config
@@ -31,17 +32,18 @@ class Task:
     run_id: str
     number: int
     licence: Licence
+    token: int  # a pipe: on GitHub, the weaver reads the forge and opens a pull request
 
     def to_json(self) -> str:
         places = [str(self.workspace.root), str(self.workspace.common_dir)]
-        return json.dumps([places, self.run_id, self.number, vars(self.licence)])
+        return json.dumps([places, self.run_id, self.number, vars(self.licence), self.token])
 
     @classmethod
     def from_json(cls, text: str) -> "Task":
-        places, run_id, number, fields = json.loads(text)
+        places, run_id, number, fields, token = json.loads(text)
         out_dir = None if fields["out_dir"] is None else tuple(fields["out_dir"])
         licence = Licence(**{**fields, "out_dir": out_dir})
-        return cls(Workspace(*map(Path, places)), run_id, number, licence)
+        return cls(Workspace(*map(Path, places)), run_id, number, licence, token)
 
 
 def begin(moves: Moves, batch: Batch, licence: Licence) -> None:
@@ -62,12 +64,13 @@ def resume(moves: Moves, licence: Licence) -> bool:
     if pulse.is_alive(run_dir, weaving.number):
         return False
     load_config()  # A mistake in it is told to the caller, which the weaver could not do.
-    held = pulse.take(run_dir, weaving.number)
+    held, token = pulse.take(run_dir, weaving.number), token_pipe()
     try:
-        task = Task(workspace, run_dir.run_id, weaving.number, licence)
-        detach(licence.module, [run_dir.run_id], task.to_json(), [held], workspace)
+        task = Task(workspace, run_dir.run_id, weaving.number, licence, token)
+        detach(licence.module, [run_dir.run_id], task.to_json(), [held, token], workspace)
     except OSError as cause:
         raise files.explain(cause, state_dir(), writing=True) from None
     finally:
         os.close(held)
+        os.close(token)
     return True

@@ -17,6 +17,7 @@ from deck.core.weaving.gates import Duty, duties_of
 from deck.core.weaving.matrix import Weave
 from deck.core.weaving.records import Aside, Attempt, Weaving
 from deck.core.weaving.search import Members, Search
+from deck.github.token import take_token
 from deck.store.config import load_config
 from deck.verify.job import Job
 from deck.verify.verifier import Verifier
@@ -32,7 +33,9 @@ class _Superseded(Exception):  # noqa: N818
 
 
 def read_task() -> Task:
-    return Task.from_json(sys.stdin.read())
+    task = Task.from_json(sys.stdin.read())
+    take_token(task.token)
+    return task
 
 
 def weave(survey: Survey, task: Task, go_on: Callable[[Moves], object]) -> int:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from deck.assess.anchors import USUAL_ROOTS, first_pin
+from deck.assess.project import Project
 from deck.core.diagnostics import DeckError, Diagnostic, error
 from deck.git.command import Git
 from deck.git.mirror import Mirror
@@ -35,6 +36,7 @@ def find_base(workspace: Workspace) -> Base:
         advice = "Run `deck init` in a clone, and `deck protect` on this one."
         raise error("not_a_repository", workspace.root, "This has no working tree.", advice)
     local, forge = Remote(str(workspace.common_dir)), origin_of(workspace.common_dir)
+    forge = Project(workspace).remote_at(forge.address)  # On GitHub, with the token.
     mirror = Mirror(local.address)
     problems: list[Diagnostic] = []
     there, here = _listing(forge, problems), _listing(local, problems)
