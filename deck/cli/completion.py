@@ -11,7 +11,10 @@ _PATHS = {
     **dict.fromkeys(("SOURCE", "FOLDER", "BARE_REPO"), shtab.DIRECTORY),
 }
 # Where a command could stand, so could a source, which one argparse parser cannot say.
-_SOURCES = {"bash": "\ncomplete -o filenames -o dirnames -F _shtab_deck deck"}
+_SOURCES = {
+    "bash": "\ncomplete -o bashdefault -o dirnames -F _shtab_deck deck",
+    "fish": "\ncomplete -c deck -n __fish_use_subcommand -a '(__fish_complete_directories)'",
+}
 
 
 def run(args: argparse.Namespace) -> int:

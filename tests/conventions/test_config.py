@@ -115,10 +115,10 @@ async def test_the_deck_follows_the_config_and_a_merge_is_still_typed(world, con
         await reviewer.closes_dialog()
 
         reviewer.presses("/", *"rep:x")
-        await reviewer.sees('Did you mean "repo:"?')
+        await reviewer.sees("/ rep:x", 'Did you mean "repo:"?', "Nothing matches")
         commands = {each.title: each for each in app.get_system_commands(app.screen)}
         commands["Filter: fixes"].callback()
-        await reviewer.sees("@fixes", "x merge")
+        await reviewer.sees("@fixes", "x merge m send back")
 
         reviewer.presses("x")
         await reviewer.signs(world.workspace.tip("fix")[:7])
