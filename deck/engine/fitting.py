@@ -52,19 +52,20 @@ def _latest(rows: list[Json], budget: int) -> list[Json]:
 def _feedback(rows: list[Json], budget: int) -> list[Json]:
     """The newest review's comments come first. `moreComments` counts those that did not fit."""
     newest = _review(rows[-1], budget * 9 // 10)
-    if not newest["comments"]:  # Only they need so much room.
+    if not newest.get("comments"):  # Only they need so much room.
         budget = 4_000
     older = [_review(each, 1_500) for each in rows[-2::-1]]
     return [*first_that_fit(older, budget - size_of([newest]))[::-1], newest]
 
 
 def _review(said: Json, budget: int) -> Json:
-    comments = every = said.get("comments", [])
-    rest = shared({**said, "comments": []}, min(3_000, budget // 2 if comments else budget))
+    if not (comments := said.get("comments")):
+        return shared(said, min(3_000, budget))
+    rest = shared({**said, "comments": []}, min(3_000, budget // 2))
     room = budget - size_of(rest) - 30
     if size_of(comments) > room:
         comments = _records([{**each, "quote": each["quote"][:80]} for each in comments], room)
-    return {**rest, "comments": comments, "moreComments": len(every) - len(comments)}
+    return {**rest, "comments": comments, "moreComments": len(said["comments"]) - len(comments)}
 
 
 def _records(rows: list[Json], budget: int) -> list[Json]:
