@@ -164,11 +164,11 @@ def _writes(terminal, crowd):
 
 
 def _stream(terminal, crowd):
-    requests, began = len(requests_in(crowd.runs)), time.perf_counter()
+    requests = len(requests_in(crowd.runs))
     command = [sys.executable, "-m", "benchmarks.writer", crowd.runs, RATE, STREAM_SECONDS]
-    with subprocess.Popen(list(map(str, command))) as writer:
+    with subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE) as writer:
         presses = wander(terminal, lambda _: writer.poll() is None)
-    rate = RATE * STREAM_SECONDS / (time.perf_counter() - began)
+        rate = float(writer.stdout.read())
     last = f"event {RATE * STREAM_SECONDS // requests}"
     terminal.resize(COLS, requests + 20)
     terminal.send("g")

@@ -12,6 +12,7 @@ COLS, ROWS = 120, 40
 PATIENCE = 3600
 DECK = Path(sys.executable).with_name("deck")
 _QUEUE_COLS = 56
+_TOP = 6
 _KEY_GAP = 0.08
 _MOVE = re.compile(rb"\x1b\[(\d+);(\d+)H")
 _TALLY = re.compile(r"(\d+) (?:needs? you|in rework|running|done)")
@@ -45,7 +46,7 @@ def press(terminal, key):
     """Seconds until the cursor is on another row, and the bytes then spent on the queue."""
     before, start = selected(terminal.text()), terminal.bytes_read
     terminal.send(key)
-    seconds = terminal.wait_until(lambda screen: selected(screen) not in (before, None), 60)
+    seconds = terminal.wait_until(lambda screen: selected(screen) not in (before, None), 20)
     time.sleep(_KEY_GAP)
     parts = _MOVE.split(terminal.raw[start:])[1:]
     spans = zip(parts[::3], parts[1::3], parts[2::3], strict=True)
@@ -57,7 +58,14 @@ def wander(terminal, going_on):
     """Down ten rows and up again, for as long as `going_on(keys so far)` holds."""
     presses = []
     while going_on(len(presses)):
-        presses.append(press(terminal, "k" if len(presses) // 10 % 2 else "j"))
+        # While it loads, the selected row may have risen to the top.
+        row = terminal.text().partition("▌")[0].count("\n")
+        key = "k" if len(presses) // 10 % 2 and row > _TOP else "j"
+        try:
+            presses.append(press(terminal, key))
+        except TimeoutError:
+            if key == "j" or terminal.text().partition("▌")[0].count("\n") > _TOP:
+                raise
     return presses
 
 

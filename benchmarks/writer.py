@@ -2,11 +2,13 @@
 
 import itertools
 import json
+import shutil
 import sys
 import time
 from pathlib import Path
 
 from deck.core.journal import Event
+from deck.core.times import to_iso
 from deck.store.journal import RunDir
 
 
@@ -25,11 +27,23 @@ def retitle(run_dir, title):
 
 
 def main(runs, rate, seconds):
-    requests, began = requests_in(Path(runs)), time.monotonic()
+    """Prints the rate that it kept. It writes what `retitle` does, without reading each time."""
+    requests = [run_dir.path for run_dir in requests_in(Path(runs))]
+    asked = [_last_request(path) for path in requests]
     turns = itertools.product(range(1, rate * seconds // len(requests) + 1), enumerate(requests))
-    for sent, (count, (number, run_dir)) in enumerate(turns):
+    began = time.monotonic()
+    for sent, (count, (number, path)) in enumerate(turns):
         time.sleep(max(0, began + sent / rate - time.monotonic()))
-        retitle(run_dir, f"Request {number} event {count}")
+        event = asked[number] | {"title": f"Request {number} event {count}"}
+        with (path / "events.ndjson").open("a") as journal:
+            journal.write(json.dumps(event | {"at": to_iso(time.time())}) + "\n")
+        shutil.copy(path / "run.json", path / ".draft").replace(path / "run.json")
+    print(rate * seconds / (time.monotonic() - began))
+
+
+def _last_request(path):
+    events = map(json.loads, reversed((path / "events.ndjson").read_text().splitlines()))
+    return next(event for event in events if event["type"] == "merge_requested")
 
 
 if __name__ == "__main__":
