@@ -1,6 +1,7 @@
 """Reads the user's preferences. Checking them takes heavy imports, so the last result is kept."""
 
 import contextlib
+import json
 import os
 from dataclasses import asdict
 from pathlib import Path
@@ -28,8 +29,8 @@ def load_preferences() -> Preferences:
     if (data := config_bytes()) is None:
         return Preferences()
     mark = digest([digest(data), __version__, repr(KEYS)])
-    with contextlib.suppress(DeckError, OSError, KeyError, TypeError):
-        return Preferences(**(files.read_json(cache_dir(), _CHECKED) or {})[mark])
+    with contextlib.suppress(DeckError, OSError, KeyError, TypeError, ValueError):
+        return Preferences(**json.loads(files.read(cache_dir(), _CHECKED) or b"")[mark])
 
     from deck.core.config import parse_config
 
