@@ -58,9 +58,9 @@ def for_now(account: Summary, entry: Entry | None) -> Summary:
     """What to show before the forge is read. Nothing open or merged is taken from the index."""
     if not account.needs_check:
         return account
-    if (row := entry and entry.row()) and row.need != "merged":
-        return row
     last = entry.checked[0] if entry and entry.checked else {}
+    if entry and last.get("need") != "merged" and (row := entry.row()):
+        return row
     waiting_on = last.get("waiting_on", account.waiting_on)
     return replace(account, need="checking", note="", waiting_on=waiting_on)
 
