@@ -1,0 +1,5 @@
+version: 1
+mode: shipper
+description: Ships things.
+procedures:
+- ship

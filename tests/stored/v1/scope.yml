@@ -1,0 +1,7 @@
+version: 1
+target: main
+sources:
+  - query: "is:open"
+selectors:
+  include_labels: [ready, "stack:*"]
+  exclude_labels: [WIP]
