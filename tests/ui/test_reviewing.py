@@ -21,7 +21,9 @@ async def test_an_empty_deck_says_how_to_fill_it_and_help_lists_the_keys(world):
     async with at_the_deck(world) as reviewer:
         await reviewer.sees("No runs yet", "deck request BRANCH")
         reviewer.presses("?")
-        await reviewer.sees("Send back with a message", "Command palette")
+        await reviewer.sees("Send back with a message")
+        reviewer.presses("G")
+        await reviewer.sees("Command palette")
 
 
 async def test_a_failed_gate_turns_m_off_and_what_is_sent_back_reaches_the_agent(gated):

@@ -1,4 +1,4 @@
-"""Every key, on one small screen."""
+"""Every key."""
 
 from itertools import groupby, zip_longest
 

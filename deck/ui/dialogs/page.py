@@ -21,6 +21,8 @@ class PageDialog(ModalScreen[None]):
         Binding("k", "step(-1)", show=False, id="step(-1)"),
         Binding("ctrl+d", "step(10)", show=False),
         Binding("ctrl+u", "step(-10)", show=False),
+        Binding("g", "step(-100000)", show=False),
+        Binding("G", "step(100000)", show=False),
     ]
 
     def __init__(self, title: str, write: Callable[[int], Sequence[Content]]) -> None:
@@ -30,7 +32,10 @@ class PageDialog(ModalScreen[None]):
 
     def compose(self) -> ComposeResult:
         with Vertical(classes="dialog") as frame:
-            frame.border_title, frame.border_subtitle = ink(self._heading), ink("esc closes")
+            frame.border_title, frame.border_subtitle = (
+                ink(self._heading),
+                ink("j k scroll · esc closes"),
+            )
             yield self.page
 
     def on_mount(self) -> None:
