@@ -28,15 +28,17 @@ TUNED = {
 }
 # No rule was changed for these.
 HELD_OUT = {
+    "boltons": "23.0.0 23.1.0 23.1.1 24.0.0 24.1.0 25.0.0",
     "colorama": "0.4.4 0.4.5 0.4.6",
     "iniconfig": "2.0.0 2.1.0 2.2.0 2.3.0",
+    "pyflakes": "2.5.0 3.0.0 3.0.1 3.1.0 3.2.0",
     "shortuuid": "1.0.9 1.0.10 1.0.11 1.0.12 1.0.13",
     "termcolor": "2.1.0 2.1.1 2.2.0 2.3.0 2.4.0 2.5.0",
     "tomli": "2.0.2 2.1.0 2.2.1 2.3.0",
 }
 GATE = {
     "run": "python -m pytest -q -p no:cacheprovider --junitxml=$DECK_JUNIT",
-    "env": {"PYTHONPATH": "src", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": 1},
+    "env": {"PYTHONPATH": "src", "TERM": "xterm", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": 1},
     "timeout": "5m",
 }
 LEVELS = ("blocking", "review", "hint")
