@@ -83,7 +83,7 @@ async def photograph_weave(loft, folder):
     async with at_the_deck(loft, size=(160, 34)) as reviewer:
         await reviewer.sees("8 matrix")
         reviewer.presses("8", "enter", "j", "j", "j")
-        await reviewer.sees("✗ pair", "added to the total")
+        await reviewer.sees("fails on its own tree", "added to the total")
         await reviewer.pilot.pause()
         (folder / "weave.png").write_bytes(to_png(reviewer.app))
 

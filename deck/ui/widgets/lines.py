@@ -108,7 +108,10 @@ class Page(Sheet, can_focus=True):
             self.scroll_to(y=0, animate=False, immediate=True)
 
     def on_resize(self) -> None:
-        self._lines = self._write(self.room) if self.room else ()
+        before, self._lines = self._lines, self._write(self.room) if self.room else ()
+        if len(before) != len(self._lines) and not self._fills:
+            # While a layout is pending, Textual keeps the height that it measured before this.
+            self.call_after_refresh(self.refresh, layout=True)
         self.redraw(max(len(self._lines), self.size.height * self._fills))
 
     def content_at(self, index: int) -> Content:
