@@ -10,12 +10,13 @@ from deck.core.diagnostics import DeckError
 from deck.core.runs import Summary
 from deck.store import pace
 from deck.store.index import Index, for_now, index_of, mark_of
+from deck.store.journal import JOURNAL
 from deck.store.native import NativeReader
 from deck.store.reader import Place
 from deck.store.workspace import RUNS, Workspace, workspace_at
 
 _SCREENFUL = 60
-_BATCH = 4000
+_BATCH = 10_000
 _MOST = 20_000  # Beyond this, counting the rest would hold up checking the open ones.
 _MOST_READ = 200  # of the runs that the index lacks
 
@@ -53,10 +54,11 @@ def _rows(reader: NativeReader, index: Index, run_ids: Sequence[str]) -> Iterato
     to_read = _MOST_READ
     for run_id in run_ids:
         pace.give_way()
-        if (stamp := reader.stamp(run_id)) is None:
+        # The journal's stamp will do: none of these rows says what evidence could make untrue.
+        if (stamp := reader.place.stamp(f"{run_id}/{JOURNAL}")) is None:
             continue
         entry = index.get(run_id)
-        if entry and entry.mark == mark_of(stamp):
+        if entry and entry.mark.startswith(f"{mark_of((stamp,))} "):
             yield for_now(entry.account, entry)
         elif (to_read := to_read - 1) >= 0:
             with contextlib.suppress(DeckError):

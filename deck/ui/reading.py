@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from deck.core.diagnostics import DeckError
 from deck.core.runs import Detail, RunKey, Summary
 from deck.core.text import one_line
+from deck.store import pace
 from deck.ui.background import in_background
 from deck.ui.views.ink import MUTED, ink, short
 from deck.ui.views.queue import problem_page
@@ -45,7 +46,11 @@ class Reading:
         again = self._under_way[key] = key in self._under_way
         if not again:
             arrived = partial(self._arrived, key)
-            in_background(self._pane, lambda: self._desk().detail(key), arrived, arrived)
+            in_background(self._pane, partial(self._detail, key), arrived, arrived)
+
+    def _detail(self, key: RunKey) -> Detail:
+        pace.give_way()
+        return self._desk().detail(key)
 
     def _arrived(self, key: RunKey, result: Detail | DeckError) -> None:
         again = self._under_way.pop(key)

@@ -69,9 +69,10 @@ class DeckScreen(Layout):
         self.call_after_refresh(in_background, self, self._feed.count, self._counted, self.app.exit)
 
     def _counted(self, _: None) -> None:
-        self.call_after_refresh(self._open_desk)
+        imported = partial(self.call_next, self._open_desk)
+        self.call_after_refresh(in_background, self, self.pane.import_tabs, imported, self.app.exit)
 
-    async def _open_desk(self) -> None:
+    async def _open_desk(self, _: None) -> None:
         await self.pane.furnish()
         in_background(self, self._feed.start, lambda _: None, self.app.exit)
 

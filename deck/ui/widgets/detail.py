@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from textual.app import ComposeResult
@@ -47,6 +48,11 @@ class DetailPane(Widget):
         yield self._bar
         yield Vertical(self._title, self._subtitle, self._note, id="tab-body")
 
+    def import_tabs(self) -> None:
+        """In another thread, so that `furnish` holds up no key."""
+        for name in ("views.overview", "widgets.diff_tab", "widgets.weave_tab"):
+            import_module(f"deck.ui.{name}")
+
     async def furnish(self) -> None:
         """Add the tabs. The first frame does without them, and no run is shown before this."""
         from deck.ui.views import decisions, history, overview
@@ -69,7 +75,8 @@ class DetailPane(Widget):
         }
         for tab in self._tabs.values():
             tab.display = False
-        await self.query_one("#tab-body").mount_all(self._tabs.values())
+        for tab in self._tabs.values():  # One at a time, so that keys are read in between.
+            await self.query_one("#tab-body").mount(tab)
 
     @property
     def tab(self) -> Tab:
