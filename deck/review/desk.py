@@ -2,41 +2,32 @@
 
 import contextlib
 import threading
-import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from deck.assess.far_project import stale_advice
-from deck.assess.jobs import job_for
 from deck.assess.notes import Notes
 from deck.assess.outlook import Outlook
 from deck.assess.past import past_of
 from deck.assess.survey import Judged, Survey
-from deck.core.board import Alarm, Offer, Outcome, Snapshot
+from deck.core.board import Alarm, Offer, Outcome
 from deck.core.comments import Comment
 from deck.core.diagnostics import DeckError, error
-from deck.core.gates import UNDER_WAY
-from deck.core.hosts import Host
-from deck.core.journal import Event
 from deck.core.merging import Assessment, Candidate, Gap, Method
-from deck.core.runs import Detail, Feedback, RunKey
+from deck.core.runs import Detail, RunKey
 from deck.core.team.past import BranchPast
 from deck.core.trust import Trust
 from deck.git.keys import public_half
-from deck.review import alarms, answers, landing, trust, weaving
+from deck.review import alarms, answers, feedback, landing, trust, verifying, weaving
 from deck.review.github import pulls
 from deck.review.rereading import Rereading
 from deck.review.signing import Prompts, Signer
-from deck.review.station import Station
-from deck.store.source import Source, open_source
+from deck.review.stations import Publish, Stations
 from deck.store.state import remembered_key
-from deck.store.watch import Watcher
-from deck.verify import launch
 from deck.verify.sandbox import find_sandbox
 
-Publish = Callable[[Snapshot, frozenset[RunKey]], None]
 Ask = Callable[[str], str | None]
 Tell = Callable[[str], None]
 
@@ -47,35 +38,18 @@ class Desk:
     ) -> None:
         self.read_only = read_only
         self._key = key
-        opened = [open_source(spec, may_appear=True) for spec in sources or ["."]]
-        self._stations = {
-            source.name: Station(source, self._changed, self._key_for, read_only=read_only)
-            for source in opened
-        }
-        for station in self._stations.values():
-            station.survey.key = key
-        self.sources = tuple(self._stations)
-        self._watcher = Watcher(
-            [station.survey.source for station in self._stations.values()],
-            self._source_changed,
-        )
-        self._hosts: tuple[Host, ...] = ()
-        self._publish: Publish | None = None
-        self._publishing = threading.Lock()
+        self._stations = Stations(sources or ["."], self._key_for, read_only=read_only)
+        for survey in self._stations.surveys():
+            survey.key = key
+        self.sources = tuple(self._stations.by_source)
         self._landing = threading.Lock()
 
     def start(self, publish: Publish) -> None:
         """`publish` gets everything, and the runs whose detail may differ, from another thread."""
-        self._publish = publish
-        for station in self._stations.values():
-            station.start()
-        self._watcher.start()
+        self._stations.start(publish)
 
     def stop(self) -> None:
-        self._publish = None
-        self._watcher.stop()
-        for station in self._stations.values():
-            station.stop()
+        self._stations.stop()
 
     def detail(self, key: RunKey) -> Detail:
         pulls.watch(self._survey(key), key.run_id)
@@ -96,10 +70,10 @@ class Desk:
         return self._notes(key).drafts()
 
     def trust(self, progress: Callable[[int, int], None], cancel: threading.Event) -> Trust:
-        return trust.gather([each.survey for each in self._stations.values()], progress, cancel)
+        return trust.gather(self._stations.surveys(), progress, cancel)
 
     def history(self) -> list[BranchPast]:
-        readings = {name: each.survey.reading for name, each in self._stations.items()}
+        readings = {name: each.survey.reading for name, each in self._stations.by_source.items()}
         return [one for name, each in readings.items() if each for one in past_of(name, each)]
 
     def has_sandbox(self) -> bool:
@@ -111,24 +85,9 @@ class Desk:
             if weaving.resume(survey, key.run_id):
                 return
         judged = self._open_request(key)
-        reading, assessment = judged.reading, judged.assessment
-        if any(gate.status in UNDER_WAY for gate in assessment.own_checks):
-            raise error("gates_running", key.run_id, "The gates are already running.")
-        if not self.has_sandbox() and (reading.forge.policy.require_sandbox or not unsandboxed):
-            message = "There is no sandbox here to run an agent's code in."
-            raise error("no_sandbox", key.run_id, message, "`deck doctor` says how to get one.")
-        job = job_for(
-            reading.project,
-            reading.forge,
-            judged.run_dir,
-            assessment.candidate,
-            allow_unsandboxed=unsandboxed,
-            again=True,
+        verifying.run_again(
+            judged, key.run_id, has_sandbox=self.has_sandbox(), unsandboxed=unsandboxed
         )
-        if job is None:
-            reason = assessment.blockers[0].message if assessment.blockers else None
-            raise error("nothing_to_verify", key.run_id, "There is nothing to run.", reason)
-        launch.start(job)
         self._touch(key)
 
     def weavable(self, keys: Sequence[RunKey]) -> dict[RunKey, Candidate]:
@@ -154,20 +113,10 @@ class Desk:
     def send_back(self, key: RunKey, message: str) -> None:
         """The drafts go with the message, as one review."""
         survey, outlook = self._open_run(key)
-        message, comments = message.strip(), self.drafts(key)
-        if not (message or comments):
-            raise error("bad_value", key.run_id, "Tell the agent what to change.")
-        _, run_dir = survey.own(key.run_id)
-        head = outlook.assessment.candidate.head if outlook.assessment else None
-        by, found = self._name(survey), survey.detail(key.run_id).gaps
-        gaps = [gap.message for gap in found if gap.is_open]
-        fields = {"message": message, "head": head, "by": by, "gaps": gaps}
-        run = run_dir.append(
-            Event("sent_back", {**fields, "comments": list(map(asdict, comments))})
+        comments, by = self.drafts(key), self._name(survey)
+        said = feedback.record(
+            survey, key.run_id, outlook.assessment, message.strip(), comments, by
         )
-        number = run.request.number if run.request else 0
-        said = Feedback(message, time.time(), head, by, gaps, comments)
-        Notes(run_dir).record_send_back(said, number)
         try:
             pulls.request_changes(survey, outlook.assessment, said)
         finally:
@@ -191,8 +140,7 @@ class Desk:
     ) -> None:
         """Sign one of a pending decision's options. `mark` is that decision's."""
         with self._steering(key) as survey:
-            prompts = Prompts(ask, step, cancel or threading.Event())
-            signer = Signer(self._signing_key(survey), prompts)
+            signer = self._signer(survey, ask, step, cancel)
             answers.answer(survey, key.run_id, mark, action, response, signer)
 
     def pause(self, key: RunKey) -> None:
@@ -247,7 +195,7 @@ class Desk:
     ) -> Outcome:
         self._check_writable()
         survey = self._survey(offer.run)
-        signer = Signer(self._signing_key(survey), Prompts(ask, step, cancel or threading.Event()))
+        signer = self._signer(survey, ask, step, cancel)
         try:
             with self._landing:
                 return landing.land(survey, offer, method, signer)
@@ -258,10 +206,9 @@ class Desk:
         self, alarm: Alarm, *, ask: Ask, step: Tell, cancel: threading.Event | None = None
     ) -> str:
         self._check_writable()
-        station = self._stations[alarm.source]
-        prompts = Prompts(ask, step, cancel or threading.Event())
+        station = self._stations.by_source[alarm.source]
         try:
-            signer = Signer(self._signing_key(station.survey), prompts)
+            signer = self._signer(station.survey, ask, step, cancel)
             return alarms.acknowledge(station.survey, alarm, signer)
         finally:
             station.touch(set(), read_forge=True)
@@ -304,7 +251,7 @@ class Desk:
             raise error("read_only", "", "This deck is read-only.", "Start it without --read-only.")
 
     def _survey(self, key: RunKey) -> Survey:
-        return self._stations[key.source].survey
+        return self._stations.by_source[key.source].survey
 
     def _notes(self, key: RunKey) -> Notes:
         if run_dir := self._survey(key).source.run_dir(key.run_id):
@@ -322,6 +269,11 @@ class Desk:
         advice = "Start deck with --key FILE, or run `deck init` to have one remembered."
         raise error("no_key", "", "deck has no key to sign with.", advice)
 
+    def _signer(
+        self, survey: Survey, ask: Ask, step: Tell, cancel: threading.Event | None
+    ) -> Signer:
+        return Signer(self._signing_key(survey), Prompts(ask, step, cancel or threading.Event()))
+
     def _name(self, survey: Survey) -> str | None:
         if survey.reading is None:
             return None
@@ -332,27 +284,4 @@ class Desk:
             return None
 
     def _touch(self, key: RunKey, *, read_forge: bool = False) -> None:
-        self._stations[key.source].touch({key.run_id}, read_forge=read_forge)
-
-    def _source_changed(self, source: Source, run_ids: set[str]) -> None:
-        (station := self._stations[source.name]).touch(run_ids)
-        # Its station may be waiting for that very host, so a link's state does not go through it.
-        if source.host and source.host not in self._hosts:
-            self._changed(station, set())
-
-    def _changed(self, station: Station, run_ids: set[str]) -> None:
-        with self._publishing:
-            stations = self._stations.values()
-            hosts = filter(None, (each.survey.source.host for each in stations))
-            self._hosts = tuple({host.name: host for host in hosts}.values())
-            snapshot = Snapshot(
-                runs=tuple(row for each in stations for row in each.rows.values()),
-                problems=tuple(dict.fromkeys(one for each in stations for one in each.problems)),
-                alarms=tuple(alarm for each in stations for alarm in each.alarms),
-                locks=tuple(each.lock for each in stations if each.lock),
-                loading=any(each.loading for each in stations),
-                hosts=self._hosts,
-            )
-            if publish := self._publish:
-                name = station.survey.source.name
-                publish(snapshot, frozenset(RunKey(name, run_id) for run_id in run_ids))
+        self._stations.by_source[key.source].touch({key.run_id}, read_forge=read_forge)
