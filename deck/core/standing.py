@@ -34,8 +34,8 @@ class Standing:
         newer = [e for e in self._findings.newer if e.gate == gate and tree.startswith(e.tree)]
         # It may be a failure that came after the last pass which this deck can read.
         if newer and (not trusted or any(each.signer in self._keys for each in newer)):
-            reason = "Its evidence is in a newer format (newer_version). Upgrade deck."
-            return GateResult(gate, "unreadable", reason=reason)
+            advice = "Its evidence is in a newer format (newer_version). Upgrade deck."
+            return GateResult(gate, "unreadable", reason=advice)
         if trusted:
             return _from(trusted[-1])
         if others := self._attempts(gate, tree):
