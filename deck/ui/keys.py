@@ -89,6 +89,8 @@ def _why_not_steer(action: str, detail: Detail) -> str | None:
             return "This run is already archived."
         is_open = run.waiting_on and not holds_only_denials(run)
         return "This run is still open. Abort it first, with X." if is_open else None
+    if holds_only_denials(run):
+        return "This row only lists denied calls, so there is no run to steer. Archive it with e."
     return None if run.waiting_on else f"This run has already ended, as {run.state}."
 
 
