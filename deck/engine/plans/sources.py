@@ -29,10 +29,17 @@ class Ground:
 
     @cached_property
     def approved(self) -> frozenset[str]:
-        """A squash leaves a branch outside the target's history, but its approval names it."""
+        """A squash leaves commits outside the target's history, but its approval names the head."""
         heads = "--format=%(trailers:key=Deck-Head,valueonly)"
-        git = self.bench.project.mirror.git
-        return frozenset(git("log", "--first-parent", "-5000", heads, self.base, "--").text.split())
+        project = self.bench.project
+        git = project.mirror.git
+        said = git("log", "--first-parent", "-5000", heads, self.base, "--").text.split()
+        named = {each for each in said if re.fullmatch(r"[0-9a-f]{40,64}", each)}
+        with contextlib.suppress(DeckError):  # No fetch of the forge brings a squashed head.
+            project.mirror.fetch(project.local, named & {*self.ours.refs.values()}, strict=True)
+        span = "".join(f"{each}\n" for each in (*named, f"^{self.base}")).encode()
+        brought = git("rev-list", "--ignore-missing", "--stdin", stdin=span).text.split()
+        return frozenset((*named, *brought))
 
 
 @dataclass
