@@ -56,6 +56,10 @@ def governing(run: Run, mirror: Mirror | None, forge: ForgeState | None) -> Gove
     if name not in found.procedures:
         return None
     procedure, personas = found.procedures[name].model, {}
+    # No such run can start without a policy, whatever its journal says.
+    needs_policy = any(s.merge or s.human or s.weave for s in procedure.states.values())
+    if forge and policy is None and needs_policy:
+        policy, gates = forge.policy, tuple(forge.policy.gates)
     for mode in {
         run.mode or "",
         *filter(None, (state.mode for state in procedure.states.values())),

@@ -13,11 +13,11 @@ from deck.core.gaps.results import Change, refuted, result_gaps, unchecked
 from deck.core.gates import FINISHED, UNDER_WAY, GateResult
 from deck.core.journal import Event, Run
 from deck.core.merging import Gap
-from deck.core.policy import Gate, Policy
+from deck.core.policy import Policy
 from deck.core.procedures.course import Course, Result, strings
 from deck.core.procedures.machine import advance, replay
 from deck.core.standing import Standing
-from deck.core.tasks.check import CHECK, Check
+from deck.core.tasks.check import CHECK
 from deck.core.tasks.gaps import unreadable_snapshot
 from deck.core.tasks.handoff import Handoff
 from deck.git.remote import Listing
@@ -41,13 +41,7 @@ class Followed:
 
     @property
     def policy(self) -> Policy | None:
-        """The gates that the run started with, and its own commands, under today's trust."""
-        if self.forge is None or self.started_under is None:
-            return None
-        own = {name: Gate(run=command) for name, command in self.course.commands.items()}
-        own |= {CHECK: Check.of(self.course.snapshot)} if self.course.snapshot else {}
-        kept = {"gates": {**own, **self.started_under.gates}, "setup": self.started_under.setup}
-        return self.forge.policy.model_copy(update=kept)
+        return self.witness.policy(self.course)
 
     def result_on(self, gate: str, tree: str) -> GateResult:
         policy = self.policy
@@ -161,7 +155,7 @@ def follow(
     """None for a run that follows no procedure."""
     if (found := governing(run, project.mirror, forge)) is None:
         return None
-    witness = Checker(run_dir, forge, merged=merged)
+    witness = Checker(project, forge, run_dir, found.policy, merged)
     course = replay(run.run_id, found.definitions, run.events, witness)
     followed = Followed(course, witness, project, forge, found.policy, branches)
     followed.unrecorded += followed.settle(run.updated_at)

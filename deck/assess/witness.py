@@ -2,22 +2,38 @@
 
 import contextlib
 import subprocess
+from dataclasses import dataclass, field
 
-from deck.assess.project import ForgeState
+from deck.assess.project import ForgeState, Project
 from deck.core.diagnostics import DeckError
 from deck.core.digests import digest
 from deck.core.evidence import Findings
-from deck.core.procedures.course import ANSWER_NAMESPACE
+from deck.core.policy import Gate, Policy
+from deck.core.procedures.course import ANSWER_NAMESPACE, Course
+from deck.core.tasks.check import CHECK, Check
 from deck.lock.signature import signer
 from deck.store.journal import RunDir
 from deck.store.state import StateFile
 from deck.verify.findings import read_findings
 
 
+@dataclass
 class Checker:
-    def __init__(self, run_dir: RunDir, forge: ForgeState | None, *, merged: bool) -> None:
-        self._run_dir, self._forge, self._merged = run_dir, forge, merged
-        self._findings: dict[str, Findings] = {}
+    _project: Project
+    _forge: ForgeState | None
+    _run_dir: RunDir
+    _started_under: Policy | None
+    _merged: bool
+    _findings: dict[str, Findings] = field(default_factory=dict)
+
+    def policy(self, course: Course) -> Policy | None:
+        """The gates that the run started with, and its own commands, under today's trust."""
+        if self._forge is None or self._started_under is None:
+            return None
+        own = {name: Gate(run=command) for name, command in course.commands.items()}
+        own |= {CHECK: Check.of(course.snapshot)} if course.snapshot else {}
+        kept = {"gates": {**own, **self._started_under.gates}, "setup": self._started_under.setup}
+        return self._forge.policy.model_copy(update=kept)
 
     def findings(self, tree: str, *, fresh: bool = False) -> Findings:
         if fresh or tree not in self._findings:
@@ -41,10 +57,22 @@ class Checker:
                 record.setdefault("checked", {})[name] = reviewer
         return reviewer
 
-    def passed(self, gate: str, tree: str) -> bool:
+    def passed(self, course: Course, gate: str, tree: str) -> bool:
         """Any verifier may move a procedure on. Whether its result shows as a pass is not this."""
         signed = (each.evidence for each in self.findings(tree).attempts if each.signer)
-        return any((each.gate, each.tree, each.status) == (gate, tree, "pass") for each in signed)
+        passes = [e for e in signed if (e.gate, e.tree, e.status) == (gate, tree, "pass")]
+        if self._forge is None:  # There is no definition to hold them against.
+            return bool(passes)
+        if (policy := self.policy(course)) is None or gate not in policy.gates:
+            return False
+        return policy.definition(gate) in {each.definition for each in passes}
+
+    def has_other_tree(self, head: str, tree: str) -> bool:
+        """A commit that is gone proves nothing, so that old runs stay finished."""
+        with contextlib.suppress(DeckError):
+            self._project.mirror.fetch(self._project.local, [head], strict=True)
+            return self._project.mirror.tree_of(head) != tree
+        return False
 
     def landed(self) -> bool:
         return self._merged
@@ -63,8 +91,11 @@ class Hearsay:
                 return "an unchecked key"
         return None
 
-    def passed(self, gate: str, tree: str) -> bool:
+    def passed(self, course: Course, gate: str, tree: str) -> bool:
         return True
+
+    def has_other_tree(self, head: str, tree: str) -> bool:
+        return False
 
     def landed(self) -> bool:
         self.took_a_grant = True

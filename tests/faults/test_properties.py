@@ -169,8 +169,11 @@ class Nobody:
     def reviewer(self, statement, signature):
         return None
 
-    def passed(self, gate, tree):
+    def passed(self, course, gate, tree):
         return True
+
+    def has_other_tree(self, head, tree):
+        return False
 
     def landed(self):
         return False

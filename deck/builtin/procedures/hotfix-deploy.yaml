@@ -116,6 +116,7 @@ states:
     # Again, so that the commit shown to the reviewer is the latest one.
     gates: all
     human: May this commit be deployed by this plan? Your answer deploys and merges nothing.
+    signsCommit: true
     actions:
       approve:
         description: Sign the hotfix off.

@@ -112,6 +112,7 @@ states:
     # Again, so that the commit shown to the reviewer is the latest one.
     gates: all
     human: Release {params.version} from this commit, with these notes? deck itself tags nothing.
+    signsCommit: true
     actions:
       approve:
         description: Sign the release off.

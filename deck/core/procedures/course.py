@@ -54,6 +54,14 @@ class Round:
 
 
 @dataclass(frozen=True)
+class SignOff:
+    """A reviewer's answer that covers one commit, and the state that asked for it."""
+
+    state: str
+    head: str
+
+
+@dataclass(frozen=True)
 class Visit:
     state: str
     at: float | None
@@ -98,6 +106,7 @@ class Course:
     received_at: float | None = None
     weaving: Weaving | None = None  # the latest
     round: Round | None = None
+    signed_off: SignOff | None = None
     retrying: bool = False
     results: dict[str, str] = field(default_factory=dict)  # of the latest round
     skipped: set[tuple[str, str]] = field(default_factory=set)  # gate and tree, by a reviewer

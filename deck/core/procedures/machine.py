@@ -14,7 +14,7 @@ from deck.core.grounding import steering
 from deck.core.journal import Event
 from deck.core.procedures import options as open_to
 from deck.core.procedures.conditions import holds
-from deck.core.procedures.course import Course, Definitions, Result, Round, Visit, strings
+from deck.core.procedures.course import Course, Definitions, Result, Round, SignOff, Visit, strings
 from deck.core.procedures.model import Action, Route
 from deck.core.runs import Decision
 from deck.core.tasks.records import SNAPSHOT, Receipt, Snapshot, parsed
@@ -29,7 +29,9 @@ class Witness(Protocol):
 
     def reviewer(self, statement: bytes, signature: str) -> str | None: ...
 
-    def passed(self, gate: str, tree: str) -> bool: ...
+    def passed(self, course: Course, gate: str, tree: str) -> bool: ...
+
+    def has_other_tree(self, head: str, tree: str) -> bool: ...
 
     def landed(self) -> bool: ...
 
@@ -101,8 +103,10 @@ def _enter(course: Course, state: str, hops: int = 0) -> None:
 
 
 def _past_gates(course: Course, hops: int = 0) -> None:
-    here = course.here
-    if here.end:
+    here, signed = course.here, course.signed_off
+    if here.end == "completed" and signed and course.round and course.round.head != signed.head:
+        _enter(course, signed.state, hops + 1)
+    elif here.end:
         course.phase, course.ending = "ended", here.end
     elif here.merge:
         course.phase = "merge_due"
@@ -176,6 +180,8 @@ def _take(course: Course, event: Event, reviewer: str | None) -> bool:
 
 
 def _act(course: Course, action: Action, event: Event, asked: object) -> None:
+    if course.phase == "human" and course.here.signs_commit and course.round:
+        course.signed_off = SignOff(course.state, course.round.head)
     if action.artifact:
         course.products[action.artifact] = event.fields.get("response")
     if action.check_result:
@@ -213,9 +219,11 @@ def _act_built_in(course: Course, action: str, response: dict[str, Any], granted
         course.phase, course.ending = "ended", "aborted"
 
 
-def _gates_started(course: Course, event: Event, _: Witness) -> bool:
+def _gates_started(course: Course, event: Event, witness: Witness) -> bool:
     head, tree = event.text("head") or "", event.text("tree") or ""
     if course.phase != "gates_due" or course.paused or not (head.isalnum() and tree.isalnum()):
+        return False
+    if witness.has_other_tree(head, tree):
         return False
     verifying = course.here.verify_receipt
     # A run goes on without commands that have no sandbox, but never without a receipt's check.
@@ -241,7 +249,7 @@ def _gates_settled(course: Course, event: Event, witness: Witness) -> bool:
     said, tree = event.mapping("results"), course.round.tree
     results = {gate: str(said.get(gate, "missing")) for gate in course.round.gates}
     for gate, status in results.items():
-        if status == "pass" and not witness.passed(gate, tree):
+        if status == "pass" and not witness.passed(course, gate, tree):
             return False
         if status == "skipped" and (gate, tree) not in course.skipped:
             return False
@@ -264,7 +272,7 @@ def _weave_settled(course: Course, event: Event, witness: Witness) -> bool:
     if weaving.makes_umbrella:
         good = outcome.head is not None
         if good and not all(
-            witness.passed(g, outcome.tree or "") for g in course.definitions.gates
+            witness.passed(course, g, outcome.tree or "") for g in course.definitions.gates
         ):
             return False
         weaving.attempt = outcome
@@ -283,6 +291,7 @@ def _merge_requested(course: Course, event: Event, _: Witness) -> bool:
 def _landed(course: Course, event: Event, witness: Witness) -> bool:
     if course.phase != "merge" or course.paused or not witness.landed():
         return False
+    course.signed_off = None  # The approval is the later word, on what really landed.
     _follow(course, course.here.next)
     return True
 

@@ -146,6 +146,9 @@ class State(_Short):
     )
     on_fail: Routes = Field(default=(), description="In place of the retry, skip, abort decision.")
     human: Text | None = Field(default=None, description="A question that a reviewer must answer.")
+    signs_commit: bool = Field(
+        default=False, description="Ask `human` again if the run would complete on another commit."
+    )
     actions: dict[Name, Action] = Field(default_factory=dict)
     merge: bool = Field(default=False, description="Ask for a merge, and wait until it lands.")
     next: Routes = Field(default=(), description="Where a state with no actions leads.")

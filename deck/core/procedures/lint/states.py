@@ -62,6 +62,9 @@ def _clashes(name: str, state: State, sheet: Sheet) -> Iterator[Diagnostic]:
     if state.human and not answered:
         message = f"{name} asks a reviewer, but has no actions to answer with."
         yield sheet.fault("contradictory_keys", (*place, "human"), message, "Give it actions.")
+    if state.signs_commit and not (state.human and state.gates) and not sheet.lost:
+        message, advice = f"{name} shows a reviewer no commit.", "Give it `human` and `gates`."
+        yield sheet.doubt("no_effect", (*place, "signsCommit"), message, advice)
     lost_gates = any(lost[:3] == (*place, "gates") for lost in sheet.lost)
     if "gates" in state.model_fields_set and not state.gates and not lost_gates:
         message = f"{name} names no gate, so none runs there."
