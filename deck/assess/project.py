@@ -113,6 +113,7 @@ class Project:
         if base is None or head is None:
             return Candidate(request.target, request.branch, base, head, None)
         self.mirror.fetch(self.local, [head], strict=True)
+        self.mirror.check_sound(base, head)
         return Candidate(request.target, request.branch, base, head, *self.mirror.merge(base, head))
 
     def origin(self) -> str:

@@ -11,6 +11,7 @@ from deck.core.evidence import Findings
 from deck.core.policy import Gate, Policy
 from deck.core.procedures.course import ANSWER_NAMESPACE, Course
 from deck.core.tasks.check import CHECK, Check
+from deck.git.mirror import is_hash
 from deck.lock.signature import signer
 from deck.store.journal import RunDir
 from deck.store.state import StateFile
@@ -72,7 +73,7 @@ class Checker:
         with contextlib.suppress(DeckError):
             self._project.mirror.fetch(self._project.local, [head], strict=True)
             return self._project.mirror.tree_of(head) != tree
-        return False
+        return not is_hash(head)
 
     def landed(self) -> bool:
         return self._merged

@@ -1,6 +1,8 @@
 """The user's private bare copy of a project. No agent's config, hook or attribute reaches it."""
 
+import contextlib
 import os
+import re
 from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
@@ -15,10 +17,15 @@ from deck.paths import state_dir
 
 # Written only after git has checked that the object arrived with all that it points to.
 _FETCHED = "refs/fetched"
+_SOUND = "sound"  # a file for each head that `check_sound` has passed
 _FETCH_SECONDS = 1800
 # Slips of older tools, which every reader understands alike.
 _HARMLESS = ("zeroPaddedFilemode", "zeroPaddedDate", "badTimezone", "missingSpaceBeforeDate")
 _STRICT = ("fetch.fsckObjects=true", *(f"fetch.fsck.{name}=ignore" for name in _HARMLESS))
+
+
+def is_hash(name: str) -> bool:
+    return re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", name) is not None
 
 
 class Mirror:
@@ -33,7 +40,7 @@ class Mirror:
         self.is_ancestor = lru_cache(maxsize=4096)(self._is_ancestor)
 
     def has(self, name: str) -> bool:
-        return (self.path / _FETCHED / name).exists()
+        return is_hash(name) and (self.path / _FETCHED / name).exists()
 
     def fetch(self, remote: Remote, objects: Iterable[str], *, strict: bool = False) -> None:
         """Fetch by hash, so that no name is looked up twice. Raises DeckError.
@@ -45,6 +52,8 @@ class Mirror:
         missing = sorted(name for name in set(objects) if not self.has(name))
         if not missing:
             return
+        if odd := next((name for name in missing if not is_hash(name)), None):
+            raise error("unreachable", remote.address, f"{odd[:80]} is not a commit's full hash.")
         with FileLock(f"{self.path}.lock"):
             self._create("sha256" if len(missing[0]) == 64 else "sha1")
             options = ("--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
@@ -64,6 +73,25 @@ class Mirror:
             message = f"Its commits cannot be fetched: {result.complaint.removesuffix('.')}."
             advice = "Deepen a shallow or partial clone, or mend what `git fsck` names."
             raise error("unreachable", remote.address, message, advice)
+
+    def check_sound(self, base: str, head: str) -> None:
+        """A strict fetch sees only what is new, and `head` may have come earlier, by another way.
+
+        Raises DeckError if it brings a malformed commit or tree.
+        """
+        mark = self.path / _SOUND / head
+        if mark.exists():
+            return
+        options = ("-q", "--revs", "--stdout", "--window=0", "--filter=blob:none")
+        pack = self.git("pack-objects", *options, stdin=f"{head}\n^{base}\n".encode()).out
+        allowed = ",".join(f"{name}=ignore" for name in _HARMLESS)
+        result = self.git.attempt("unpack-objects", "-q", f"--strict={allowed}", stdin=pack)
+        if result.code != 0:
+            message = f"It holds a malformed object: {result.complaint.removesuffix('.')}."
+            raise error("unreachable", head[:7], message, "Mend what `git fsck` names.")
+        with contextlib.suppress(OSError):
+            mark.parent.mkdir(exist_ok=True)
+            mark.touch()
 
     def subject_of(self, commit: str) -> str:
         return (

@@ -38,6 +38,8 @@ def test_a_journal_cannot_borrow_a_pass_or_shed_its_gates(world):
 
     rewrites(agent, "gates_started", head=world.workspace.commit({"app.txt": "BUG\n"}, on="bad"))
     seen["another commit"] = state_for_a_reviewer(agent)
+    rewrites(agent, "gates_started", head="f" * 300)
+    seen["no commit"] = state_for_a_reviewer(agent)
 
     agent.journal.write_text(honest)
     rewrites(agent, "run_started", policy=None)
@@ -54,6 +56,7 @@ def test_a_journal_cannot_borrow_a_pass_or_shed_its_gates(world):
     assert seen == {
         "honest": "sign_off",
         "another commit": "check",
+        "no commit": "check",
         "no policy": "check",
         "honest, under its own policy": "sign_off",
         "another command": "check",
@@ -86,3 +89,16 @@ def test_a_row_of_denials_offers_only_what_can_be_done_with_it(world):
 
     assert [word for _, word in keys] == ["back", "archive", "tabs"]
     assert "Archive" in why_off("abort", detail, read_only=False)
+
+
+def test_a_malformed_commit_first_named_in_a_report_is_still_not_offered(tmp_path):
+    world = Ungated.create(tmp_path)
+    run, git, agent = world.asks("fix"), world.workspace.git, Agent(world)
+    blobs = [git("hash-object", "-w", "--stdin", input=text) for text in ("read\n", "run\n")]
+    twice = git("mktree", input="".join(f"100644 blob {blob}\tsame\n" for blob in blobs))
+    tree = git("mktree", input=f"{git('ls-tree', 'main')}\n040000 tree {twice}\tfolder\n")
+    git("update-ref", "refs/heads/fix", git("commit-tree", "-p", "main", "-m", "Twice", tree))
+
+    agent.starts("pr-review", "senior-dev", "Read it", branch="fix")
+
+    assert world.blockers(run) == ["head_unreadable"]
