@@ -14,6 +14,7 @@ from deck.core.authored import (
     FirstVersion,
     Text,
     Whole,
+    as_list,
     build,
     check_version,
     read_document,
@@ -33,15 +34,11 @@ def _as_words(value: object) -> object:
     return shlex.split(value) if isinstance(value, str) else value
 
 
-def _as_list(value: object) -> object:
-    return () if value is None else value if isinstance(value, list) else [value]
-
-
 def _as_signals(value: object) -> object:
     word = str(value).lower()
     if word in ("off", "no", "false", "none"):
         return ()
-    return ["bell"] if word in ("on", "yes", "true") else _as_list(value)
+    return ["bell"] if word in ("on", "yes", "true") else as_list(value)
 
 
 def _left_empty(value: object) -> object:
@@ -63,7 +60,7 @@ def _source(spec: str) -> str:
 
 
 Source = Annotated[Text, AfterValidator(_source)]
-Keys = Annotated[tuple[Text, ...], Field(min_length=1), BeforeValidator(_as_list)]
+Keys = Annotated[tuple[Text, ...], Field(min_length=1), BeforeValidator(as_list)]
 Words = Annotated[tuple[Text, ...], Field(min_length=1), BeforeValidator(_as_words)]
 
 
@@ -78,7 +75,7 @@ class Config(Authored):
     sandbox: Words | None = None
     max_parallel_gates: Whole = Field(default=2, ge=1, le=256)
     hosts: dict[Text, HostSettings] = Field(default_factory=dict)
-    sources: Annotated[tuple[Source, ...], BeforeValidator(_as_list)] = ()
+    sources: Annotated[tuple[Source, ...], BeforeValidator(as_list)] = ()
     key: Annotated[Text, AfterValidator(_rooted)] | None = None
     theme: Theme = "auto"
     notifications: Annotated[tuple[Signal, ...], BeforeValidator(_as_signals)] = ()

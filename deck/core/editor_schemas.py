@@ -35,6 +35,7 @@ _SHORT_FORMS: Mapping[str, Callable[[JsonSchemaValue], JsonSchemaValue]] = {
     "_as_text": lambda full: {**full, "type": _SCALAR},
     "_as_whole": lambda full: {"enum": [1, "1"]} if "const" in full else full,
     "_as_seconds": lambda full: {**full, "type": ["number", "string"], "pattern": r"^\s*\d"},
+    "as_list": _one_or_many,
     "_as_list": _one_or_many,
     "_as_signals": lambda full: {"anyOf": [_one_or_many(full), {"enum": _SWITCH}]},
     "_as_items": lambda full: {**full, "type": ["array", "null"]},

@@ -11,6 +11,7 @@ from deck.core.lexrunner_fields import Fields, count, mapping, objects, seconds,
 from deck.core.lexrunner_plan import item_statuses, planned_gates
 from deck.core.times import parse_time
 
+PROFILES = (".smartergpt.local", ".smartergpt")
 GATE_RUN_PREFIX = "gate-run-"
 _Key = tuple[str | None, str]  # item, gate
 

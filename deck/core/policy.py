@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
 from deck.core.authored import (
@@ -14,6 +14,7 @@ from deck.core.authored import (
     Whole,
     build,
     check_version,
+    matching,
     read_document,
 )
 from deck.core.digests import digest
@@ -22,30 +23,20 @@ from deck.core.team.policy import ApprovalRules, OverrideRules
 from deck.lock import rules
 from deck.lock.rules import POLICY_PATH, POLICY_VERSION, Rules
 
-
-def _matching(pattern: str, advice: str) -> AfterValidator:
-    def check(name: str) -> str:
-        if not re.fullmatch(pattern, name):
-            raise ValueError(advice)
-        return name
-
-    return AfterValidator(check)
-
-
 # These names end up in trailers, file names and the environment.
 GateName = Annotated[
     str,
-    _matching(r"\w[\w.:+-]{0,63}", "Name a gate with up to 64 letters, digits and . : + _ -"),
+    matching(r"\w[\w.:+-]{0,63}", "Name a gate with up to 64 letters, digits and . : + _ -"),
 ]
-Person = Annotated[str, _matching(r"[^\x00-\x1f<>]{1,200}", "Use an email address or a plain name")]
-Variable = Annotated[str, _matching(r"[A-Za-z_][A-Za-z0-9_]*", "This is not a variable's name")]
+Person = Annotated[str, matching(r"[^\x00-\x1f<>]{1,200}", "Use an email address or a plain name")]
+Variable = Annotated[str, matching(r"[A-Za-z_][A-Za-z0-9_]*", "This is not a variable's name")]
 Keys = Annotated[tuple[str, ...], BeforeValidator(rules.keys)]
 
 
 class Command(Authored):
     """Runs under `sh -c` at the root of the checkout."""
 
-    run: Annotated[Text, _matching(r"(?s).*\S.*", "Give a command")]
+    run: Annotated[Text, matching(r"(?s).*\S.*", "Give a command")]
     timeout: Seconds = Field(default=900.0, gt=0, le=86_400)
     env: dict[Variable, Text] = Field(default_factory=dict)
 
@@ -67,7 +58,7 @@ class Gate(Command):
 class ForgeCheck(Authored):
     """A gate that the forge's CI runs, and deck only reads."""
 
-    check: Annotated[Text, _matching(r".*\S.*", "Give the check's name, as GitHub shows it")]
+    check: Annotated[Text, matching(r".*\S.*", "Give the check's name, as GitHub shows it")]
     app: Whole | None = Field(default=None, ge=1)  # the id of the app that must report it
 
 

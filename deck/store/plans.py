@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 from deck.core.diagnostics import DeckError, error
+from deck.core.lexrunner_gates import PROFILES
 from deck.core.plans.model import MAX_BYTES, Plan, parse_plan
 from deck.core.versions import too_new
 from deck.store import files
@@ -12,7 +13,6 @@ from deck.store import files
 PLAN = "plan.json"
 SCOPES = ("scope.yml", "scope.yaml")
 _PROFILE_VARIABLE = "LEX_PR_PROFILE_DIR"
-_PROFILES = (".smartergpt.local", ".smartergpt")
 _OURS = ".deck"
 
 
@@ -81,7 +81,7 @@ def _profiles(root: Path) -> list[str]:
     """LexRunner's, in its order, and then deck's own."""
     if named := os.environ.get(_PROFILE_VARIABLE):
         return ["/".join(inside(root, named, _PROFILE_VARIABLE))]
-    return [*(name for name in _PROFILES if (root / name).is_dir()), _OURS]
+    return [*(name for name in PROFILES if (root / name).is_dir()), _OURS]
 
 
 def _is_replaceable(root: Path, folder: tuple[str, ...]) -> bool:

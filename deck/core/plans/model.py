@@ -1,12 +1,11 @@
 """`plan.json`, in LexRunner's format and with its defaults."""
 
 import json
-import re
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer
 
-from deck.core.authored import Authored, Text, Whole
+from deck.core.authored import Authored, Text, Whole, matching
 from deck.core.contract_hash import contract_hash
 from deck.core.diagnostics import DeckError
 from deck.core.plans.reading import read_model
@@ -14,15 +13,6 @@ from deck.lock.rules import is_branch_name
 
 SCHEMA_VERSION = "1.0.0"
 MAX_BYTES = 16 << 20
-
-
-def _such(pattern: str, advice: str) -> AfterValidator:
-    def check(text: str) -> str:
-        if not re.fullmatch(pattern, text):
-            raise ValueError(advice)
-        return text
-
-    return AfterValidator(check)
 
 
 def _branch(name: str) -> str:
@@ -38,13 +28,13 @@ def _not_boolean(value: object) -> object:
 
 
 Name = Annotated[
-    Text, _such(r"(?=.*\S)[^\x00-\x1f\x7f\ud800-\udfff]{1,1000}", "Give a name on one line")
+    Text, matching(r"(?=.*\S)[^\x00-\x1f\x7f\ud800-\udfff]{1,1000}", "Give a name on one line")
 ]
 Branch = Annotated[Text, AfterValidator(_branch)]
 Commit = Annotated[
-    str, _such(r"[0-9a-f]{40}|[0-9a-f]{64}", "Give the commit's full hash, in lower case")
+    str, matching(r"[0-9a-f]{40}|[0-9a-f]{64}", "Give the commit's full hash, in lower case")
 ]
-Version = Annotated[Text, _such(r"1\.\d+\.\d+", 'deck reads versions 1.x.y. Write "1.0.0"')]
+Version = Annotated[Text, matching(r"1\.\d+\.\d+", 'deck reads versions 1.x.y. Write "1.0.0"')]
 # JavaScript prints 2.0 as 2.
 Number = Annotated[
     float,
@@ -69,10 +59,10 @@ class Container(Authored):
 
 class PlanGate(Authored):
     name: Name
-    run: Annotated[Text, _such(r"(?s).*\S.*", "Give a command")]
+    run: Annotated[Text, matching(r"(?s).*\S.*", "Give a command")]
     cwd: Text | None = None
-    env: dict[Annotated[str, _such(r"[^=\x00]+", "This is not a variable's name")], Text] = Field(
-        default_factory=dict
+    env: dict[Annotated[str, matching(r"[^=\x00]+", "This is not a variable's name")], Text] = (
+        Field(default_factory=dict)
     )
     runtime: Literal["local", "container", "ci-service"] = "local"
     artifacts: tuple[Text, ...] = ()

@@ -4,15 +4,18 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from deck.core.authored import Authored, FirstVersion, Text, build, check_version, read_document
+from deck.core.authored import (
+    Authored,
+    FirstVersion,
+    Text,
+    as_list,
+    build,
+    check_version,
+    read_document,
+)
 from deck.core.plans.model import Branch, Name
 
-
-def _as_list(value: object) -> object:
-    return [] if value is None else value if isinstance(value, list) else [value]
-
-
-Labels = Annotated[tuple[Name, ...], BeforeValidator(_as_list)]
+Labels = Annotated[tuple[Name, ...], BeforeValidator(as_list)]
 
 
 class Search(Authored):
@@ -39,7 +42,7 @@ class Defaults(_Section):
 class Scope(Authored):
     version: FirstVersion = 1
     target: Branch | None = None
-    sources: Annotated[tuple[Search, ...], BeforeValidator(_as_list)] = ()
+    sources: Annotated[tuple[Search, ...], BeforeValidator(as_list)] = ()
     selectors: Selectors = Field(default_factory=Selectors)
     defaults: Defaults = Field(default_factory=Defaults)
     pin_commits: bool = Field(default=False, alias="pin_commits")  # deck always pins

@@ -6,12 +6,11 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from deck.core.lexrunner_gates import GATE_RUN_PREFIX
+from deck.core.lexrunner_gates import GATE_RUN_PREFIX, PROFILES
 from deck.store import files
 from deck.store.reader import Place
 
 MANIFEST = "gate-evidence-manifest.json"
-PROFILES = (".smartergpt.local", ".smartergpt")
 
 _SIGNS = (".lexrunner", *PROFILES)
 _USUAL = (("gates",), ("artifacts",), *((name, "runner", "gates") for name in PROFILES))

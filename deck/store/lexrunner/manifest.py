@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from deck.core.contract_hash import bytes_hash
 from deck.core.diagnostics import DeckError, error
 from deck.core.lexrunner_fields import Fields, mapping, objects, text
-from deck.core.lexrunner_gates import GateRun, Receipt
+from deck.core.lexrunner_gates import PROFILES, GateRun, Receipt
 from deck.core.lexrunner_plan import has_digest
 from deck.store import files, records
-from deck.store.lexrunner.gate_runs import MANIFEST, PROFILES
+from deck.store.lexrunner.gate_runs import MANIFEST
 from deck.store.reader import Place, Stamp
 
 PLAN = "plan.json"

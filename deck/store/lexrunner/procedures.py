@@ -4,9 +4,9 @@ from pathlib import Path
 
 from deck.core.diagnostics import error
 from deck.core.lexrunner import KNOWN_PROCEDURES, DecisionPoints, decision_points
+from deck.core.lexrunner_gates import PROFILES
 from deck.lock import document
 from deck.store import files
-from deck.store.lexrunner.gate_runs import PROFILES
 from deck.store.reader import Place, Stamp
 
 _FOLDERS = (("procedures",), *((profile, "procedures") for profile in PROFILES))

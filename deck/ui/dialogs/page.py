@@ -10,7 +10,8 @@ from textual.content import Content
 from textual.events import Resize
 from textual.screen import ModalScreen
 
-from deck.ui.views.ink import ink
+from deck.core.diagnostics import DeckError
+from deck.ui.views.ink import BAD, ink, prose
 from deck.ui.widgets.lines import Page
 
 
@@ -46,3 +47,6 @@ class PageDialog(ModalScreen[None]):
 
     def action_step(self, lines: int) -> None:
         self.page.step(lines)
+
+    def show_refusal(self, refusal: DeckError) -> None:
+        self.page.show(lambda width: prose(f"✗ {refusal.diagnostic.advice}", width, BAD))

@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
-from deck.core.diagnostics import DeckError
 from deck.core.team.past import BranchPast
 from deck.ui.background import in_background
 from deck.ui.dialogs.page import PageDialog
 from deck.ui.views import past
-from deck.ui.views.ink import BAD, MUTED, prose
+from deck.ui.views.ink import MUTED, prose
 
 if TYPE_CHECKING:
     from deck.review.desk import Desk
@@ -21,10 +20,7 @@ class HistoryDialog(PageDialog):
         self._desk = desk
 
     def on_mount(self) -> None:
-        in_background(self, self._desk.history, self._done, self._failed)
+        in_background(self, self._desk.history, self._done, self.show_refusal)
 
     def _done(self, found: Sequence[BranchPast]) -> None:
         self.page.show(partial(past.page, found))
-
-    def _failed(self, refusal: DeckError) -> None:
-        self.page.show(lambda width: prose(f"✗ {refusal.diagnostic.advice}", width, BAD))

@@ -4,12 +4,10 @@ import threading
 from functools import partial
 from typing import TYPE_CHECKING
 
-from deck.core.diagnostics import DeckError
 from deck.core.trust import Trust
 from deck.ui.background import hand_over, in_background
 from deck.ui.dialogs.page import PageDialog
 from deck.ui.views import trust
-from deck.ui.views.ink import BAD, prose
 
 if TYPE_CHECKING:
     from deck.review.desk import Desk
@@ -24,7 +22,7 @@ class TrustDialog(PageDialog):
 
     def on_mount(self) -> None:
         gather = partial(self._desk.trust, self._progress, self._cancel)
-        in_background(self, gather, self._done, self._failed)
+        in_background(self, gather, self._done, self.show_refusal)
 
     def on_unmount(self) -> None:
         self._cancel.set()
@@ -36,6 +34,3 @@ class TrustDialog(PageDialog):
 
     def _done(self, found: Trust) -> None:
         self.page.show(partial(trust.page, found))
-
-    def _failed(self, refusal: DeckError) -> None:
-        self.page.show(lambda width: prose(f"✗ {refusal.diagnostic.advice}", width, BAD))
