@@ -35,6 +35,8 @@ def run(args: Namespace) -> int:
     elif pull and not args.json:
         say(f"Pull request: {pull}")
     if args.wait:
+        if not args.json and sys.stderr.isatty():
+            say("Waiting for the gates. They go on if you press Ctrl-C.", to=sys.stderr)
         asked.wait()
     if args.json:
         emit({"runId": run_id, **({"pullRequest": pull} if pull or failure else {})})

@@ -64,7 +64,7 @@ def print_detail(detail: Detail) -> None:
     _section(
         "Pending decision", [(each.prompt,) for each in filter(None, [detail.pending_decision])]
     )
-    _section("Next", [(each.action, each.description) for each in detail.next_options])
+    _section("The agent may", [(each.action, each.description) for each in detail.next_options])
     _section("Risk flags", [(flag,) for flag in detail.risk_flags])
 
 
