@@ -36,7 +36,6 @@ class Snapshot:
     rows: tuple[Row, ...] = ()  # newest first
     read_at: float | None = None  # of the list; each row's facts have their own
     problem: Diagnostic | None = None  # GitHub could not be read, so this is what was last seen
-    limited_until: float | None = None
     quota: Quota | None = None
     overdue: int = 0  # rows that the allowance left for later
     next_at: float = 0  # when to refresh again
@@ -78,7 +77,6 @@ class Poller:
                 self.snapshot,
                 rows=tuple(entry.row for entry in self._entries.values()),
                 problem=problem,
-                limited_until=until,
                 quota=connection.limits.quota,
                 overdue=overdue,
                 next_at=until or now + (_SOON if overdue else INTERVAL),

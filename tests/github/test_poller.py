@@ -80,7 +80,7 @@ def test_offline_or_limited_the_rows_stay_with_their_age(hub):
 
     assert (offline.problem.code, limited.problem.code) == ("github_offline", "github_limited")
     assert (limited.rows, limited.read_at) == (good.rows, good.read_at)
-    assert limited.next_at == limited.limited_until > hub.now() + 2000
+    assert limited.next_at > hub.now() + 2000
     hub.advance(3600)
     assert poller.refresh().problem is None
 
