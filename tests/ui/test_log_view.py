@@ -4,9 +4,10 @@ import pytest
 from textual import events
 
 from deck.core.gates import Content
-from deck.ui.viewer import LogView, log_file
+from deck.ui.viewer import log_file
 from deck.ui.viewer.log_file import LogFile
 from deck.ui.viewer.log_line import log_row
+from deck.ui.viewer.log_view import LogView
 from tests.ui.viewer_app import APP_KEYS, showing
 
 
