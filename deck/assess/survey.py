@@ -184,9 +184,11 @@ class Survey:
             over = row.waiting_on is None and (summary.waiting_on is None or bool(entry))
             self._keep(kept, row, seen.run if over else None, reading)
         except DeckError as cause:
-            if not summary.is_request:
-                return summary, None  # Its source has the problem to show.
+            if not summary.is_request and summary.run_id in cause.diagnostic.path:
+                return summary, None  # Its own files are at fault, which its source shows.
             return _unjudged(summary, cause.diagnostic.code.replace("_", " ")), None
+        except Exception as cause:  # Whatever one run holds, it must cost no other its row.
+            return _unjudged(summary, f"not checked: {type(cause).__name__}"), None
         if reading and outlook.assessment:
             return row, Judged(reading, run_dir, seen, outlook.assessment)
         return row, None

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from deck.core.diagnostics import DeckError
+from deck.store.state import StateFile
 from tests.review.people import POLICY, Team, Ungated
 
 BUG = {"app.txt": "BUG\n"}
@@ -109,3 +110,13 @@ def test_a_tree_that_holds_one_name_twice_is_not_offered(tmp_path):
 
     assert team.blockers(run) == ["head_unreadable"]
     assert team.reviewer().refusal(run).code == "head_unreadable"
+
+
+def test_a_run_that_cannot_be_checked_costs_its_own_row_and_reads_unconfirmed(tmp_path):
+    team = Ungated.create(tmp_path / "damaged")
+    damaged, sound = team.asks("one"), team.asks("two")
+    with StateFile("notes", str(team.run_dir(damaged))).editing() as note:
+        note["journal"] = 5
+
+    states = {run["runId"]: run["state"] for run in team.json("status")["runs"]}
+    assert states == {damaged: "unconfirmed", sound: "review"}
