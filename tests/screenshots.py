@@ -58,7 +58,9 @@ async def photograph(stage, folder):
             assert stage.folder.name not in reviewer.screen, f"{name} shows a local path"
             (folder / f"{name}.png").write_bytes(to_png(app))
 
-        await take("queue", "m merge", "3 need you", "1 gap to read", "human step", "… decision")
+        await reviewer.sees("◆ merge", "3 need you", "1 gap to read", "… decision", patience=90)
+        reviewer.presses("g")
+        await take("queue", "m merge", "human step", "claim contradicted", "≠ conflict")
         reviewer.presses("j", "4")
         await take("gap", "test_skipped")
         reviewer.presses("j", "1")

@@ -43,6 +43,13 @@ def shows(terminal, *texts):
     terminal.wait_until(lambda screen: all(text in screen for text in texts), 60, what=str(texts))
 
 
+def opens(terminal, *texts):
+    """The selection stays on whichever agent asked first, so go to the ready request."""
+    shows(terminal, "◆ merge", *texts)
+    terminal.send("g")
+    shows(terminal, "m merge")
+
+
 def picks(terminal, word, *texts):
     """Filter the queue down to one run."""
     terminal.send(ESCAPE)
@@ -63,7 +70,7 @@ def test_a_branch_really_merges_runs_go_on_when_answered_and_the_users_home_is_n
     xdg = {f"XDG_{kind}_HOME": str(home) for kind in ("CONFIG", "STATE", "CACHE")}
 
     with demo(scratch, **xdg) as terminal:
-        shows(terminal, "m merge", "claim contradicted", "≠ conflict", "… decision", "3 need you")
+        opens(terminal, "claim contradicted", "≠ conflict", "… decision", "3 need you")
         stage = Stage(next(scratch.iterdir()))
         workspace, forge = Repo(stage.workspace), Repo(stage.forge)
         head = stage.run("git", "rev-parse", "fix-rounding")
@@ -107,7 +114,8 @@ def test_with_no_sandbox_agents_that_are_sent_back_mend_their_branches(scratch, 
         (programs / name).symlink_to(shutil.which(name))
 
     with demo(scratch, PATH=str(programs)) as terminal:
-        shows(terminal, "m merge", "no sandbox", "claim contradicted", "≠ conflict", "gap to read")
+        opens(terminal, "claim contradicted", "≠ conflict", "gap to read")
+        shows(terminal, "no sandbox")
         for word, branch in (
             ("rate", "reduced-rate"),
             ("export", "faster-export"),
