@@ -151,12 +151,15 @@ def follow(
     *,
     merged: bool,
     branches: Listing | None = None,
+    brief: bool = False,
 ) -> Followed | None:
-    """None for a run that follows no procedure."""
+    """None for a run that follows no procedure. If `brief`, one that is over costs no fetch."""
     if (found := governing(run, project.mirror, forge)) is None:
         return None
-    witness = Checker(project, forge, run_dir, found.policy, merged)
+    witness = Checker(project, forge, run_dir, found.policy, merged, not brief)
     course = replay(run.run_id, found.definitions, run.events, witness)
+    if brief and not course.ending:
+        return follow(project, forge, run_dir, run, merged=merged, branches=branches)
     followed = Followed(course, witness, project, forge, found.policy, branches)
     followed.unrecorded += followed.settle(run.updated_at)
     return followed

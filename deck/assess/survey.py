@@ -243,14 +243,17 @@ class Survey:
             assessment = judge(project, reading.forge, reading.branches, run_dir, seen, request)
             assessment = backed(assessment, project, reading.forge, run_dir, seen)
             merged_as = assessment.merged_as
+        for_row = seen.gaps is None  # It was read without this user's notes.
         landed, branches = merged_as is not None, reading.branches if reading else None
-        followed = follow(project, forge, run_dir, seen.run, merged=landed, branches=branches)
+        followed = follow(
+            project, forge, run_dir, seen.run, merged=landed, branches=branches, brief=for_row
+        )
         if assessment:
             assessment = held_by(followed.course if followed else None, assessment)
         weave = None
         if followed and forge and (weaving := followed.course.weaving):
             # The row of a finished run needs no matrix.
-            brief = seen.gaps is None and followed.course.ending
+            brief = for_row and followed.course.ending
             weave = None if brief else weave_of(followed, run_dir, seen.run, assessment)
             if weave and assessment:
                 assessment = with_items(assessment, project, forge, run_dir, weaving, weave, seen)

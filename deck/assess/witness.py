@@ -25,6 +25,7 @@ class Checker:
     _run_dir: RunDir
     _started_under: Policy | None
     _merged: bool
+    _fetches: bool = True  # a commit that the mirror lacks
     _findings: dict[str, Findings] = field(default_factory=dict)
 
     def policy(self, course: Course) -> Policy | None:
@@ -71,8 +72,9 @@ class Checker:
     def has_other_tree(self, head: str, tree: str) -> bool:
         """A commit that is gone proves nothing, so that old runs stay finished."""
         with contextlib.suppress(DeckError):
-            self._project.mirror.fetch(self._project.local, [head], strict=True)
-            return self._project.mirror.tree_of(head) != tree
+            if self._fetches or self._project.mirror.has(head):
+                self._project.mirror.fetch(self._project.local, [head], strict=True)
+                return self._project.mirror.tree_of(head) != tree
         return not is_hash(head)
 
     def landed(self) -> bool:
