@@ -1,6 +1,7 @@
-"""Every key."""
+"""Every key, on one screen of 80x24."""
 
-from itertools import groupby, zip_longest
+from collections.abc import Sequence
+from itertools import zip_longest
 
 from textual.content import Content
 
@@ -10,6 +11,16 @@ from deck.ui.rebinding import keymap
 from deck.ui.views.ink import ACCENT, BLANK, cell, heading, ink, line, paragraphs
 
 _TWO_COLUMNS = 70
+# Actions that share a line, and what it says.
+_PAIRS = {
+    ("step(1)", "step(-1)"): "Down, up",
+    ("page(1)", "page(-1)"): "Half a page",
+    ("edge(-1)", "edge(1)"): "First, last",
+    ("open", "back"): "Open, back",
+    ("turn(-1)", "turn(1)"): "Change tab, or 1…8",
+    ("mark", "weave"): "Mark requests, weave them",
+    ("help", "app.quit"): "Help, quit",
+}
 
 
 class HelpDialog(PageDialog):
@@ -18,14 +29,13 @@ class HelpDialog(PageDialog):
 
 
 def _page(width: int) -> list[Content]:
-    sections = {
-        name: [heading(name), *(_entry(key.shown, key.help) for key in keys)]
-        for name, keys in groupby(keymap().table(), key=lambda key: key.section)
-    }
-    viewer = [heading("In a diff or log"), *(_entry(*pair) for pair in VIEWER_HELP)]
-    deck = [*sections["Deck"], _entry("ctrl+p", "Command palette")]
-    move = [*sections["Move"], _entry("1 … 8", "A tab by its place")]
-    columns = paragraphs(move, viewer, sections["Weave"]), paragraphs(sections["Review"], deck)
+    keys = _by_section()
+    keys["Deck"].append(("ctrl+p", "Command palette"))
+    keys["In a diff or log"] = list(VIEWER_HELP)
+    columns = [
+        paragraphs(*(_section(name, keys[name]) for name in names))
+        for names in (("Review", "Move"), ("In a diff or log", "Weave", "Deck"))
+    ]
     if width < _TWO_COLUMNS:
         return paragraphs(*columns)
     return [
@@ -34,5 +44,20 @@ def _page(width: int) -> list[Content]:
     ]
 
 
-def _entry(key: str, text: str) -> Content:
-    return line(cell(ink(key, f"bold {ACCENT}"), 8), ink(text))
+def _by_section() -> dict[str, list[tuple[str, str]]]:
+    table = {key.action: key for key in keymap().table()}
+    sections: dict[str, list[tuple[str, str]]] = {}
+    for action, key in table.items():
+        together = next((pair for pair in _PAIRS if action in pair), None)
+        if together is None:
+            sections.setdefault(key.section, []).append((key.shown, key.help))
+        elif action == together[0]:
+            shown = " ".join(table[each].shown for each in together)
+            sections.setdefault(key.section, []).append((shown, _PAIRS[together]))
+    return sections
+
+
+def _section(name: str, entries: Sequence[tuple[str, str]]) -> list[Content]:
+    room = max(7, *(len(keys) for keys, _ in entries)) + 2
+    rows = (line(cell(ink(keys, f"bold {ACCENT}"), room), ink(text)) for keys, text in entries)
+    return [heading(name), *rows]

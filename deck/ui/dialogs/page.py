@@ -28,19 +28,20 @@ class PageDialog(ModalScreen[None]):
 
     def __init__(self, title: str, write: Callable[[int], Sequence[Content]]) -> None:
         super().__init__()
-        self._heading, self._write = title, write
+        self._write = write
         self.page = Page()
+        self._frame = Vertical(self.page, classes="dialog")
+        self._frame.border_title = ink(title)
 
     def compose(self) -> ComposeResult:
-        with Vertical(classes="dialog") as frame:
-            frame.border_title, frame.border_subtitle = (
-                ink(self._heading),
-                ink("j k scroll · esc closes"),
-            )
-            yield self.page
+        yield self._frame
 
     def on_mount(self) -> None:
         self.page.show(self._write)
+        self.watch(self.page, "show_vertical_scrollbar", self._say_if_it_scrolls)
+
+    def _say_if_it_scrolls(self, scrolls: bool) -> None:
+        self._frame.border_subtitle = ink(f"{'↑↓ more to read · ' * scrolls}esc closes")
 
     def on_resize(self, event: Resize) -> None:
         self.page.styles.max_height = max(event.size.height - 3, 1)
