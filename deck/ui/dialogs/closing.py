@@ -6,7 +6,7 @@ from textual.content import Content
 
 from deck.core.runs import Summary
 from deck.core.text import one_line
-from deck.ui.dialogs.typed import TypedDialog, edited
+from deck.ui.dialogs.typed import ConfirmDialog, TypedDialog, edited
 from deck.ui.views.ink import MUTED, STRONG, ink, label, line, paragraphs, prose
 
 _ABORTS = "The run ends for good, with any question or request that it has. Its branch stays."
@@ -56,25 +56,15 @@ class AbortDialog(TypedDialog):
         self.close()
 
 
-class ArchiveDialog(TypedDialog):
+class ArchiveDialog(ConfirmDialog):
     """Nothing is lost, so Enter is enough."""
 
     def __init__(self, run: Summary, archive: Callable[[], None]) -> None:
-        super().__init__("Archive", "", "archive")
-        self._run, self._archive = run, archive
+        super().__init__("Archive", "archive", archive)
+        self._run = run
 
     def facts(self, width: int) -> Sequence[Content]:
         return _about(self._run, _ARCHIVES, width)
-
-    def prompt(self, width: int) -> Sequence[Content]:
-        return ()
-
-    def press(self, key: str, character: str) -> None:
-        super().press(key, "")
-
-    def confirmed(self) -> None:
-        self._archive()
-        self.close()
 
 
 def _about(run: Summary, effect: str, width: int) -> list[Content]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from textual.content import Content
 
 from deck.core.runs import Summary
-from deck.ui.dialogs.typed import TypedDialog
+from deck.ui.dialogs.typed import ConfirmDialog
 from deck.ui.views.ink import STRONG, ink, paragraphs, prose
 
 _EFFECT = (
@@ -13,14 +13,10 @@ _EFFECT = (
 )
 
 
-class ReadyDialog(TypedDialog):
+class ReadyDialog(ConfirmDialog):
     def __init__(self, run: Summary, mark: Callable[[], None]) -> None:
-        super().__init__("Mark the draft ready", "ready", "mark it ready")
-        self._run, self._mark = run, mark
+        super().__init__("Mark the draft ready", "mark it ready", mark, word="ready")
+        self._run = run
 
     def facts(self, width: int) -> Sequence[Content]:
         return paragraphs([ink(self._run.task or self._run.run_id, STRONG)], prose(_EFFECT, width))
-
-    def confirmed(self) -> None:
-        self._mark()
-        self.close()

@@ -1,6 +1,6 @@
 """A dialog that acts only after a word has been typed, key by key, and Enter pressed."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from textual.app import ComposeResult
 from textual.containers import Vertical
@@ -102,6 +102,24 @@ class TypedDialog(ModalScreen[None]):
             self.confirmed()
         elif self._typed:
             self.start_over(f"That is not {self._word}.")
+
+
+class ConfirmDialog(TypedDialog):
+    """Calls `act` once it is confirmed. With no `word`, Enter is enough."""
+
+    def __init__(self, title: str, verb: str, act: Callable[[], None], *, word: str = "") -> None:
+        super().__init__(title, word, verb)
+        self._act = act
+
+    def prompt(self, width: int) -> Sequence[Content]:
+        return super().prompt(width) if self._word else ()
+
+    def press(self, key: str, character: str) -> None:
+        super().press(key, character if self._word else "")
+
+    def confirmed(self) -> None:
+        self._act()
+        self.close()
 
 
 def edited(text: str, key: str, character: str) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from textual.content import Content
 
 from deck.core.runs import Summary
-from deck.ui.dialogs.typed import TypedDialog
+from deck.ui.dialogs.typed import ConfirmDialog
 from deck.ui.views.ink import STRONG, WARN, ink, paragraphs, prose
 
 _WARNING = (
@@ -14,16 +14,12 @@ _WARNING = (
 )
 
 
-class UnsandboxedDialog(TypedDialog):
+class UnsandboxedDialog(ConfirmDialog):
     def __init__(self, run: Summary, start: Callable[[], None]) -> None:
-        super().__init__("Verify without a sandbox", "yes", "run the gates")
-        self._run, self._start = run, start
+        super().__init__("Verify without a sandbox", "run the gates", start, word="yes")
+        self._run = run
         self.frame.add_class("alarming")
 
     def facts(self, width: int) -> Sequence[Content]:
         title = ink(self._run.task or self._run.run_id, STRONG)
         return paragraphs([title], prose(_WARNING, width, lead=ink("▲ ", WARN)))
-
-    def confirmed(self) -> None:
-        self._start()
-        self.close()

@@ -8,7 +8,7 @@ from deck.core.merging import Candidate
 from deck.core.plans.order import Node, dependents
 from deck.core.text import count, listed
 from deck.core.weaving.matrix import Row, Weave
-from deck.ui.dialogs.typed import TypedDialog
+from deck.ui.dialogs.typed import ConfirmDialog
 from deck.ui.views.ink import MUTED, STRONG, WARN, ink, line, paragraphs, prose, short
 from deck.ui.views.weave import names_in_columns
 
@@ -19,23 +19,7 @@ _WEAVES = (
 _DROPS = "The others are woven again without it. Its own branch and request stay as they are."
 
 
-class _Confirm(TypedDialog):
-    def __init__(self, title: str, verb: str, act: Callable[[], None]) -> None:
-        super().__init__(title, "", verb)
-        self._act = act
-
-    def prompt(self, width: int) -> Sequence[Content]:
-        return ()
-
-    def press(self, key: str, character: str) -> None:
-        super().press(key, "")
-
-    def confirmed(self) -> None:
-        self._act()
-        self.close()
-
-
-class WeaveDialog(_Confirm):
+class WeaveDialog(ConfirmDialog):
     def __init__(self, chosen: Sequence[Candidate], weave: Callable[[], None]) -> None:
         super().__init__("Weave", "weave", weave)
         self._chosen = sorted(chosen, key=lambda each: each.branch)
@@ -47,7 +31,7 @@ class WeaveDialog(_Confirm):
         return paragraphs([title], names_in_columns(names, width), prose(_WEAVES, width))
 
 
-class DropDialog(_Confirm):
+class DropDialog(ConfirmDialog):
     def __init__(self, weave: Weave, item: Row, drop: Callable[[], None]) -> None:
         super().__init__("Drop an item", "drop", drop)
         self._item = item
