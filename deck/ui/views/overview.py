@@ -94,7 +94,7 @@ def page(detail: Detail, width: int) -> list[Content]:
     told = merge and merge.blockers and not merged
     plan = grounding.standing(detail.grounding, width, stopped=run.need == "stopped" and not merge)
     return paragraphs(
-        [] if grounding.is_track(detail) else track(detail.track, run, width, merged=merged),
+        [] if grounding.is_track(detail) else track(detail, width, merged=merged),
         [ink(f"The agent has been {silent}.", WARN)] if silent else [],
         _verdict(merge, width) if merge else task.verdict(detail.handoff, width),
         rereading.in_brief(change, detail.progress, width),

@@ -5,18 +5,18 @@ from itertools import groupby
 
 from textual.content import Content
 
-from deck.core.runs import Step, Summary
+from deck.core.runs import Detail, Step
 from deck.ui.views.ink import ACCENT, BAD, BLANK, GOOD, MUTED, RULE, ink, line
 
 _LONGEST_NAME = 28
 
 
-def track(steps: Sequence[Step], run: Summary, width: int, *, merged: bool) -> list[Content]:
+def track(detail: Detail, width: int, *, merged: bool) -> list[Content]:
     """What does not fit is folded: the far steps first, human steps last, the present never."""
-    if not steps:
+    if not (steps := detail.track):
         return []
     here = max((at for at, step in enumerate(steps) if step.status != "ahead"), default=0)
-    drawn = [_step(step, run, merged) for step in steps]
+    drawn = [_step(step, detail, merged) for step in steps]
     others = (at for at in range(len(steps)) if at != here)
     foldable = sorted(others, key=lambda at: (steps[at].human, -abs(at - here)))
     # No line holds more steps than this, so a long track need not be tried step by step.
@@ -35,11 +35,13 @@ def _joined(drawn: Sequence[Content], folded: set[int]) -> Content:
     return ink(" ─ ", RULE).join(parts)
 
 
-def _step(step: Step, run: Summary, merged: bool) -> Content:
+def _step(step: Step, detail: Detail, merged: bool) -> Content:
+    if (step.name, step.status) == ("gates", "done") and detail.merge and not detail.gates:
+        return ink("no gates", MUTED)  # A tick would say that something ran.
     if step.name.casefold() == "merged" and step.status != "ahead" and not merged:
         return ink(f"{step.name} (reported)", MUTED)
     style, mark = {
-        "done": ("", ink("✓", MUTED if run.view_only else GOOD)),
+        "done": ("", ink("✓", MUTED if detail.summary.view_only else GOOD)),
         "failed": (BAD, ink("✗", BAD)),
         "current": (f"bold {ACCENT}", ink("●", f"bold {ACCENT}")),
         "ahead": (MUTED, BLANK),

@@ -67,7 +67,7 @@ class Matrix:
 
     @classmethod
     def fitting(cls, weave: Weave, width: int) -> "Matrix":
-        name = min(max(10, *(len(row.name) for row in weave.rows)), max(width // 4, 10)) + 2
+        name = min(max([10, *(len(row.name) for row in weave.rows)]), max(width // 4, 10)) + 2
         room, names = width - _LEVEL - name - _OUTCOME, weave.columns
         words = max([9, *(len(gate.status) + 2 for gate in weave.cells)])
         columns = {gate: max(min(len(gate), 14), words) + 2 for gate in names}
