@@ -93,8 +93,15 @@ class Notes:
         }
 
     def set_mark(self, branch: str, mark: Mark) -> None:
+        """In place of any for that file under another name: to go back to one is news."""
+        names = {mark.change.path, mark.change.old_path}
         with self._file.editing() as note:
-            note.setdefault("marks", {}).setdefault(branch, {})[mark.change.path] = asdict(mark)
+            marks = note.setdefault("marks", {})
+            marks[branch] = {
+                path: each
+                for path, each in marks.get(branch, {}).items()
+                if names.isdisjoint((path, each["change"]["old_path"]))
+            } | {mark.change.path: asdict(mark)}
 
     def remove_mark(self, branch: str, path: str, patch_id: str | None) -> None:
         """On `branch`, and wherever else that very change was read."""

@@ -1,13 +1,14 @@
-"""Names a file's change by its changed lines and their context, byte for byte.
+"""Names a file's change by its changed lines, their context and their blocks, byte for byte.
 
 git's own patch-id ignores whitespace, and cannot tell two like places in a file apart.
 """
 
 import contextlib
+import io
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 
-from deck.core.changes import ABSENT, SUBMODULE, FileChange
+from deck.core.changes import SUBMODULE, FileChange
 from deck.core.digests import digest
 from deck.core.patch import CONTEXT, HUNK, REMOVED
 from deck.git.blobs import read_blobs
@@ -22,7 +23,6 @@ _MOST_SEARCHED = 256 << 20  # bytes, in placing one file's hunks
 def patch_ids(mirror: Mirror, changes: tuple[FileChange, ...]) -> Mapping[str, str]:
     """By path. Where lines cannot name a change, its two blobs do. Raises DeckError."""
     contents = {each.path: [each.old_blob, each.new_blob] for each in changes}
-    contents |= {each.path: [] for each in changes if each.old_blob == each.new_blob}
     edits = [each for each in changes if _is_edit(each)]
     texts = read_blobs(mirror.git, [b for each in edits for b in (each.old_blob, each.new_blob)])
     edits = [each for each in edits if each.old_blob in texts and each.new_blob in texts]
@@ -32,8 +32,10 @@ def patch_ids(mirror: Mirror, changes: tuple[FileChange, ...]) -> Mapping[str, s
     ):
         for number, change in enumerate(edits):
             hunks = list(_hunks(patch, patch.hunks.get(number) or Hunks()))
-            if hunks and _fit_once(hunks, texts[change.old_blob]):
-                contents[change.path] = [digest(b"\n".join(hunk)) for hunk in hunks]
+            old = texts[change.old_blob]
+            if places := _places(hunks, old):
+                placed = zip(_enclosing(old, places), hunks, strict=True)
+                contents[change.path] = [digest(b"\n".join(at + hunk)) for at, hunk in placed]
     return {
         each.path: digest(
             [each.old_path, each.path, each.old_mode, each.new_mode, contents[each.path]]
@@ -43,8 +45,9 @@ def patch_ids(mirror: Mirror, changes: tuple[FileChange, ...]) -> Mapping[str, s
 
 
 def _is_edit(change: FileChange) -> bool:
-    whole = {change.old_mode, change.new_mode} & {ABSENT, SUBMODULE}
-    return not whole and change.added is not None and change.old_blob != change.new_blob
+    """Under another name or mode, lines that the base brings in take on another meaning."""
+    in_place = (change.old_path, change.old_mode) == (change.path, change.new_mode)
+    return in_place and change.new_mode != SUBMODULE and change.added is not None
 
 
 def _hunks(patch: PatchFile, hunks: Hunks) -> Iterator[list[bytes]]:
@@ -64,14 +67,32 @@ def _hunks(patch: PatchFile, hunks: Hunks) -> Iterator[list[bytes]]:
         yield lines
 
 
-def _fit_once(hunks: Sequence[Sequence[bytes]], old: bytes) -> bool:
-    """A hunk that fits in two places could be moved from one to the other, and look the same."""
+def _places(hunks: Sequence[Sequence[bytes]], old: bytes) -> list[int]:
+    """Where each starts. None at all if one fits twice: moved, it would look the same."""
     if len(hunks) * len(old) > _MOST_SEARCHED:
-        return False
-    text = b"\n" + old.removesuffix(b"\n") + b"\n"
+        return []
+    text, places = b"\n" + old.removesuffix(b"\n") + b"\n", []
     for hunk in hunks:
         kept = (line[1:] for line in hunk if chr(line[0]) in (CONTEXT, REMOVED))
         place = b"\n" + b"\n".join(kept) + b"\n"
         if (first := text.find(place)) < 0 or text.find(place, first + 1) >= 0:
-            return False
-    return True
+            return []
+        places.append(first)
+    return places
+
+
+def _enclosing(old: bytes, places: Sequence[int]) -> Iterator[list[bytes]]:
+    """The lines that each place is indented under, such as a class and a method, or a job."""
+    blocks: list[tuple[int, bytes]] = []
+    lines, end = io.BytesIO(old), 0
+    for place in places:
+        for line in lines:
+            end += len(line)
+            if bare := line.lstrip():
+                depth = len(line) - len(bare)
+                while blocks and blocks[-1][0] >= depth:
+                    blocks.pop()
+                blocks.append((depth, line))
+                if end > place:
+                    break
+        yield [HUNK.encode() + line for _, line in blocks[:-1]]

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 from deck.core.changes import ABSENT, FileChange
 from deck.git.command import Git
 from deck.git.diff import blobs_of
+from deck.git.mirror import Mirror
 
 Entry = tuple[str, str]  # mode and blob
 _NOBODY = {
@@ -21,6 +23,10 @@ def entries_at(git: Git, commit: str, paths: Iterable[str]) -> dict[str, Entry]:
         return {}
     rows = (row.split("\t", 1) for row in git("ls-tree", "-rz", commit).text.split("\0") if row)
     return {path: (what.split()[0], what.split()[2]) for what, path in rows if path in wanted}
+
+
+def no_entry(change: FileChange) -> Entry:
+    return ABSENT, "0" * len(change.old_blob)
 
 
 def at_hand(git: Git, changes: Sequence[FileChange]) -> list[FileChange]:
@@ -40,7 +46,7 @@ def replay(
     replayed, to_merge = {}, []
     for change in changes:
         old = change.old_mode, change.old_blob
-        now = base.get(change.old_path, (ABSENT, "0" * len(change.old_blob)))
+        now = base.get(change.old_path, no_entry(change))
         if now == old:
             replayed[change.path] = change
         elif now[0] == old[0] and all(mode[:3] == "100" for mode in (old[0], change.new_mode)):
@@ -50,6 +56,15 @@ def replay(
         change, now_blob = to_merge[number]
         replayed[change.path] = replace(change, old_blob=now_blob, new_blob=blob)
     return replayed
+
+
+@lru_cache(maxsize=128)
+def carried_over(mirror: Mirror, pairs: tuple[tuple[FileChange, FileChange], ...]) -> set[str]:
+    """The paths where the first of a pair, replayed on the second's base, gives the second."""
+    base = {now.old_path: (now.old_mode, now.old_blob) for _, now in pairs}
+    replayed = replay(mirror.git, at_hand(mirror.git, [before for before, _ in pairs]), base)
+    blobs = {path: each.new_blob for path, each in replayed.items()}
+    return {now.path for _, now in pairs if blobs.get(now.path) == now.new_blob}
 
 
 def _merge(git: Git, triples: Sequence[tuple[str, str, str]]) -> dict[int, str]:

@@ -12,7 +12,7 @@ from deck.core.rereading import Look, Mark, Progress, earlier_than, look_at, vie
 from deck.git.diff import Diff, diff_of, open_diff
 from deck.git.mirror import Mirror
 from deck.git.patch_ids import patch_ids
-from deck.review.since import Since, since
+from deck.review.since import Since, since, viewed_in
 
 
 @dataclass(frozen=True)
@@ -39,9 +39,11 @@ class Rereading:
         looks, drafts = self.notes.looks(), len(self.notes.drafts())
         if not (self.merge.changes and (looks or self.notes.marks())):
             return Progress(drafts=drafts)
-        viewed, now = viewed_among(self._ids, self._marks()), self._look()
-        earlier = earlier_than(now, looks)
-        return Progress(viewed, earlier, bool(earlier and earlier.patch_id == now.patch_id), drafts)
+        marks, now = self._marks(), self._look()
+        viewed, earlier = viewed_in(self.mirror, self.merge, marks), earlier_than(now, looks)
+        alike = bool(earlier and earlier.patch_id == now.patch_id)
+        in_place = viewed == viewed_among(self._ids, marks)
+        return Progress(viewed, earlier, alike and in_place, drafts)
 
     def open(self, *, whole: bool = False, start: Mapping[str, Mark] | None = None) -> Opened:
         """On what is left to read, if it can. `start` is an earlier `Opened.start`."""
@@ -106,7 +108,7 @@ class Rereading:
         by_branch = self.notes.marks()
         own = by_branch.pop(self.merge.candidate.branch, {})
         for marks in by_branch.values():
-            own |= {path: marks[path] for path in viewed_among(self._ids, marks)}
+            own |= {path: marks[path] for path in viewed_in(self.mirror, self.merge, marks)}
         return own
 
     def _since(self, marks: Mapping[str, Mark], progress: Progress) -> Since | str | None:
