@@ -19,6 +19,7 @@ from deck.git.keys import public_half
 from deck.lock.rules import POLICY_PATH
 from deck.setup import github
 from deck.setup.forwarding import forwarded_agent
+from deck.setup.newer import newer_in_state
 from deck.setup.tool_hook.trial import try_hooks
 from deck.store import files
 from deck.store.source import Source, workspace_named
@@ -85,6 +86,8 @@ def examine(
         found += [*_forge(forge), *_draft(workspace, forge), *reasons]
     found += [*_key(key, forge), *_sandbox(forge), *try_hooks(workspace.root)]
     found += github.findings(forge)
+    told = {(each.code, each.path) for each in found}
+    found += (each for each in newer_in_state() if (each.code, each.path) not in told)
     found.sort(key=lambda each: ("error", "warning", "info").index(each.severity))
     sandbox, pin = find_sandbox(), pin_file(project.subject).path
     return Checkup(

@@ -50,7 +50,7 @@ def test_defaults_are_filled_in_and_the_spelling_of_the_file_leaves_no_trace():
 
 
 def test_every_fault_is_told_at_once_with_its_line():
-    found = faults(b"""{"schemaVersion": "2.0.0",
+    found = faults(b"""{"schemaVersion": "one",
         "target": "--upload-pack=x",
         "policy": {"maxWorkers": true, "requiredGate": []},
         "items": [

@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import re
+import shutil
 
 import pytest
 
@@ -14,11 +15,13 @@ from deck.core.journal import Event
 from deck.core.plans.model import parse_plan
 from deck.git.protection import RECORD
 from deck.paths import config_file, state_dir
+from deck.setup.doctor import examine
 from deck.setup.protect import protect
 from deck.store.index import Index
 from deck.store.journal import RunDir
 from deck.store.plans import plan_folder
 from deck.store.state import StateFile
+from deck.store.workspace import require_workspace
 from deck.ui import themes
 from deck.verify.keys import ensure_key, sign
 from tests.engine.agent import Agent
@@ -26,7 +29,7 @@ from tests.lock.approvals import approve, refused
 from tests.review.people import POLICY, Ungated
 from tests.stored.samples import RUNS, V1, thaw_state
 
-KINDS = ("keys", "pins", "notes", "answers", "verdicts", "pulls", "merges", "matches")
+KINDS = ("keys", "pins", "notes", "answers", "verdicts", "pulls", "github", "merges", "matches")
 
 
 def later(data):
@@ -53,9 +56,17 @@ def pushes_blob(world, ref, data):
     world.forge.git("update-ref", ref, blob)
 
 
+def whole_state():
+    state = thaw_state()
+    for kind in ("github", "shadows"):
+        shutil.copytree(V1 / "github/state" / kind, state / kind)
+    shutil.copytree(V1 / "replica", state / "replicas/far")
+    return state
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_record_of_the_users(kind):
-    path = min((thaw_state() / kind).iterdir())
+    path = min((whole_state() / kind).iterdir())
     file = StateFile(kind, json.loads(path.read_text())["subject"])
     with from_a_later_deck(path), pytest.raises(DeckError) as refusal, file.editing() as record:
         record.clear()
@@ -69,6 +80,28 @@ def test_the_theme_and_the_index_are_done_without():
         themes.remember(themes.DARK.name)
         assert Index(index).leading() == []
         Index(index).save([])
+
+
+def test_doctor_names_each_folder_of_the_users_that_holds_one(thawed):
+    def newer():
+        found = examine(require_workspace(thawed.workspace.path)).diagnostics
+        return [each for each in found if each.code == "newer_version"]
+
+    state = whole_state()
+    assert newer() == []
+    patterns = ("theme", "index/*", "evidence/*/*.json", "shadows/**/events.ndjson")
+    patterns += (*(f"{kind}/*.json" for kind in KINDS), "replicas/*/deck/**/*.json")
+    paths = [min(state.glob(each)) for each in patterns]
+
+    with from_a_later_deck(*paths, *state.glob("replicas/*/outbox/*/*.json")):
+        found = {each.path: each for each in newer()}
+        assert len(newer()) == len(paths)
+
+    assert found.keys() == set(map(str, paths))
+    assert {each.path for each in found.values() if each.severity == "error"} == {
+        str(min(state.glob("keys/*.json")))
+    }
+    assert "replicas/ holds 1 other newer file" in found[str(paths[-1])].message
 
 
 def test_a_journal_and_a_pointer_get_no_second_run(thawed):
@@ -169,7 +202,8 @@ def test_authored_files(thawed):
 
     plan = (V1 / "plan.json").read_bytes().replace(b"1.0.0", b"2.0.0")
     (top / "plan.json").write_bytes(plan)
-    with pytest.raises(DeckError, match=r"deck reads versions 1\.x\.y"):
-        parse_plan(plan)
+    with pytest.raises(DeckError) as refusal:
+        parse_plan(plan.replace(b'"items"', b'"steps"'))
+    assert [(each.code, each.line) for each in refusal.value.diagnostics] == [("newer_version", 1)]
     with pytest.raises(DeckError, match="Upgrade deck"):
         plan_folder(top, ".")

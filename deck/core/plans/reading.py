@@ -1,6 +1,7 @@
 """Reads a plan's bytes, and finds every fault at once, both of shape and of fit."""
 
 import contextlib
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, TypeVar
@@ -8,9 +9,10 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from deck.core.authored import Place, content_of, faults_in
-from deck.core.diagnostics import Diagnostic, unknown_name
+from deck.core.diagnostics import DeckError, Diagnostic, unknown_name
 from deck.core.json_object import json_object
 from deck.core.plans.order import Node, order_of
+from deck.core.versions import too_new
 from deck.lock.document import Document, DocumentError, load
 
 M = TypeVar("M", bound=BaseModel)
@@ -25,6 +27,8 @@ def read_model(model: type[M], data: bytes, path: str) -> tuple[M | None, list[F
     except DocumentError as cause:
         advice = cause.suggestion.replace("Mend or remove it", "Mend it")
         return None, [((), Diagnostic(cause.code, path, cause.message, advice, line=cause.line))]
+    if newer := newer_plan(document.value, path):  # Its other keys may mean anything.
+        return None, with_lines([(("schemaVersion",), newer.diagnostic)], data)
     plan, found = None, []
     try:
         plan = model.model_validate(content_of(document))
@@ -32,6 +36,11 @@ def read_model(model: type[M], data: bytes, path: str) -> tuple[M | None, list[F
         found = [(f.place, f.diagnostic) for f in faults_in(model, cause, document, path)]
     found += _misfits(document.value, path)
     return plan, with_lines(found, data)
+
+
+def newer_plan(plan: dict[str, Any], path: str) -> DeckError | None:
+    later = re.match(r"([2-9]|[1-9]\d+)\.\d", str(plan.get("schemaVersion")))
+    return too_new(path, later[1]) if later else None
 
 
 def with_lines(found: list[Found], data: bytes) -> list[Found]:

@@ -12,8 +12,8 @@ from deck.core.journal import Run
 from deck.core.pruning import relied_on
 from deck.core.risks import holds_only_denials
 from deck.core.runs import Summary
+from deck.setup.newer import newer_in_run
 from deck.setup.prune.broom import Broom, Removed, is_at_work, remove, size_of
-from deck.setup.prune.newer import newer_in_run
 from deck.setup.prune.refs import prune_refs
 from deck.store import files
 from deck.store.journal import RunDir
@@ -74,7 +74,7 @@ def _finished(survey: Survey, names: list[str], broom: Broom) -> dict[str, Run]:
                     broom.kept[run_id] = "only its own journal says that it has ended"
             elif is_at_work(run_dir.root, *run_dir.parts):
                 broom.kept[run_id] = "a verifier is at work on it"
-            elif newer := newer_in_run(run_dir, broom):
+            elif newer := next(newer_in_run(run_dir), None):
                 broom.kept[run_id] = "a later deck has written to it"
                 broom.problems.append(replace(newer.diagnostic, severity="warning"))
             else:

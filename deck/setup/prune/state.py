@@ -11,8 +11,8 @@ from pathlib import Path
 
 from deck.core.diagnostics import DeckError
 from deck.paths import cache_dir, state_dir
+from deck.setup.newer import newer_attempts
 from deck.setup.prune.broom import Broom, Removed, is_at_work, is_locked, size_of
-from deck.setup.prune.newer import newer_attempts
 from deck.store import files
 from deck.store.journal import JOURNAL, OUTBOX, holding
 from deck.store.state import STATE_VERSION
@@ -94,8 +94,9 @@ def _evidence(in_use: set[str], broom: Broom) -> None:
             )
             if busy or not broom.is_old(state / kind / name):
                 continue
-            if kind != "evidence" or not any(newer_attempts(broom, state, kind, name)):
-                broom.sweep("evidence", state, kind, name)
+            with broom.trying(state / kind / name):
+                if kind != "evidence" or not any(newer_attempts(state, kind, name)):
+                    broom.sweep("evidence", state, kind, name)
 
 
 def _replicas(broom: Broom) -> None:

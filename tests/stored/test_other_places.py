@@ -1,0 +1,103 @@
+"""What the first release stored for GitHub and for another host still means the same."""
+
+import contextlib
+import json
+import math
+import shutil
+
+import pytest
+
+from deck.assess.github.forge import github_at
+from deck.core.digests import digest
+from deck.git.mirror import Mirror
+from deck.paths import state_dir
+from deck.store.journal import RunDir
+from deck.store.shadows import shadow_place
+from deck.store.state import StateFile
+from deck.verify.courier import Courier
+from deck.verify.findings import read_findings
+from tests.github.people import Hosted
+from tests.github.standin import serving
+from tests.ssh.hosts import BuildHost
+from tests.sshd import running_sshd
+from tests.stored.samples import FIRST, RUNS, V1, contents
+from tests.world import Repo
+
+GITHUB = V1 / "github"
+
+
+@pytest.fixture
+def hosted(tmp_path, home, monkeypatch):
+    """#1 was merged before there was a policy, #2 was squashed under one, and #3 was sent back."""
+    bare = tmp_path / "forge.git"
+    Repo(tmp_path).git("clone", "-q", "--template=", "--mirror", GITHUB / "forge.bundle", bare)
+    with serving(tmp_path / "github", monkeypatch, bare) as hub:
+        hub.fail("GET", "^/repos/", 401, times=math.inf)  # Only the samples can tell of them.
+        yield Hosted.on(hub, tmp_path, ruled=False).clones()
+
+
+def thaw_github(team):
+    """Under the names that they have for this workspace and this address."""
+    workspace = str(team.workspace.path / ".git")
+    both = f"{workspace} {team.hub.origin}"
+    subjects = {"merges": team.hub.origin, "matches": str(Mirror(workspace).path)}
+    for kind in ("pulls", "github", "merges", "matches"):
+        [path] = (GITHUB / "state" / kind).iterdir()
+        assert StateFile(kind, json.loads(path.read_text())["subject"]).path.name == path.name
+        shutil.copy(path, StateFile(kind, subjects.get(kind, both)).path)
+    [shadows] = (GITHUB / "state/shadows").iterdir()
+    shutil.copytree(shadows, shadow_place(both).root, dirs_exist_ok=True)
+
+
+def records():
+    return {kind.name: contents(state_dir(kind.name)) for kind in (GITHUB / "state").iterdir()}
+
+
+def test_a_stored_approval_is_matched_by_a_deck_that_never_saw_it(hosted):
+    refs = hosted.forge.git("for-each-ref")
+    [squashed] = hosted.json("audit")["commits"]
+
+    assert (squashed["commit"], squashed["reviewer"]) == (hosted.forge.tip(), FIRST)
+    assert squashed["gates"] == [{"name": "forge/test", "status": "pass"}]
+    assert f"refs/deck/approvals/{squashed['approval']}" in refs
+    assert hosted.forge.git("for-each-ref") == refs
+
+
+def test_pull_requests_and_their_runs_are_told_from_the_users_records(hosted):
+    thaw_github(hosted)
+    before = records()
+
+    states = {run_id: row["state"] for run_id, row in hosted.rows().items()}
+    assert states == {"pr-2": "merged", "pr-3": "rework"}
+    assert hosted.show("pr-3")["feedback"][0]["message"] == "Name it better."
+    # Before the policy, only the record of the user's own key vouches for an approval.
+    first = hosted.forge.git("rev-parse", "main~2")
+    assert hosted.json("audit", first)["reviewer"] == "reviewer"
+    github = github_at(hosted.hub.origin, str(hosted.workspace.path / ".git"))
+    assert list(github.joins.values()) == [1]
+    assert github.ledger.notes("pushed") == {"fix": hosted.forge.tip("fix")}
+    assert github.ledger.notes("unruled")["anchors"] == {"main": hosted.forge.tip("main~3")}
+    assert [sent.kind for sent in github.intents.all().values()] == ["merged"] * 2
+    assert records() == before
+
+
+def test_a_replica_is_kept_and_its_unsent_evidence_arrives(thawed, tmp_path, monkeypatch):
+    run, frozen = RUNS["waiting"], V1 / "replica"
+    with (
+        running_sshd(tmp_path / "sshd") as server,
+        contextlib.closing(BuildHost(server, monkeypatch)) as build,
+    ):
+        replica = state_dir("replicas", digest(build.source(thawed))[:24])
+        shutil.copytree(frozen, replica, dirs_exist_ok=True)
+        copies = {path: path.stat().st_mtime_ns for path in replica.glob("deck/runs/*/**/*.*")}
+        reviewer = build.reviewer(thawed)
+
+        merge = reviewer.reads(run)
+        assert ([gate.status for gate in merge.gates], merge.gaps) == (["pass"], ())
+        Courier(reviewer.desk._survey(reviewer.run(run)).source, lambda _: None).deliver()
+
+    assert len(copies) == 3
+    assert {path: path.stat().st_mtime_ns for path in copies} == copies
+    there = RunDir(thawed.run_dir(run).parent, (run,))
+    attempts = read_findings(there, [merge.candidate.tree]).attempts
+    assert len({each.signer for each in attempts if each.signer and each.log}) == 2
