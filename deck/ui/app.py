@@ -4,8 +4,10 @@ import asyncio
 import traceback
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, ClassVar, cast
 
+from rich.console import RenderableType
+from textual._compositor import CompositorUpdate
 from textual.app import App, SystemCommand
 from textual.binding import Binding
 from textual.events import DescendantFocus, Event, Key, MouseDown
@@ -20,6 +22,7 @@ from deck.core.text import clean, one_line
 from deck.paths import STYLES
 from deck.store import pace
 from deck.ui.attention import Attention
+from deck.ui.display import Display
 from deck.ui.feed import Batches
 from deck.ui.keys import TAB_KEYS
 from deck.ui.rebinding import keymap, rebind
@@ -50,6 +53,7 @@ class DeckApp(App[DeckError]):
         super().__init__(ansi_color=plain or None)
         self._open_desk, self._glance = open_desk, glance
         self._running_loop: asyncio.AbstractEventLoop | None = None
+        self._shown = Display()
         self._left_early: int | None = None
         self.crash: str | None = None
         self.animation_level = "none"
@@ -70,6 +74,11 @@ class DeckApp(App[DeckError]):
     def get_default_screen(self) -> DeckScreen:
         attention = Attention(self._preferences, self._write_raw, self.set_timer)
         return DeckScreen(self._open_desk, self._glance, self._preferences, attention)
+
+    def _display(self, screen: Screen[object], renderable: RenderableType | None) -> None:
+        if isinstance(renderable, CompositorUpdate):
+            renderable = cast(RenderableType, self._shown.frame(renderable))
+        super()._display(screen, renderable)
 
     def _write_raw(self, sequence: str) -> None:
         """Through the driver, so that it never lands in the middle of a frame."""

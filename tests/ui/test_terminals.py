@@ -40,7 +40,7 @@ def test_with_16_colours_nothing_assumes_a_dark_background_and_the_layout_follow
         terminal.resize(80, 24)
         terminal.wait_until(lambda screen: "Queue" not in screen and "q quit" in screen, 30)
         seen = colours(terminal)
-        for keys, text in (("/ti", "/ ti"), (ESCAPE, "q quit"), ("?", "MOVE")):
+        for keys, text in (("/", "esc clear"), ("ti", "/ ti"), (ESCAPE, "q quit"), ("?", "MOVE")):
             terminal.send(keys)
             terminal.wait_for(text, 30)
             seen |= colours(terminal)
