@@ -1,7 +1,8 @@
 """The lock's verdict on each commit, kept so that a long history is checked only once."""
 
 import subprocess
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any
@@ -57,6 +58,16 @@ def _frozen(value: Any) -> Any:
     return tuple(map(_frozen, value)) if isinstance(value, list) else value
 
 
+@contextmanager
+def checking(commit: str) -> Iterator[None]:
+    """Where git or ssh-keygen fails there is no verdict, but a DeckError."""
+    try:
+        yield
+    except (HistoryError, OSError, subprocess.SubprocessError) as cause:
+        message = f"Its signature could not be checked: {cause}"
+        raise error("program_failed", commit, message, "Run `deck doctor`.") from None
+
+
 class Verdicts:
     def __init__(self, mirror: Mirror, root: str, root_tip: str, *, fresh: bool) -> None:
         self._mirror, self._history = mirror, History(str(mirror.path))
@@ -72,11 +83,8 @@ class Verdicts:
             # A rewrite of the root can take away the policy that governed another branch.
             if branch == self._root or entry.policy in self._root_commits:
                 return entry
-        try:
+        with checking(commit):
             entry = self._judge(commit, branch)
-        except (HistoryError, OSError, subprocess.SubprocessError) as cause:
-            message = f"Its signature could not be checked: {cause}"
-            raise error("program_failed", commit, message, "Run `deck doctor`.") from None
         # A refusal elsewhere may only mean that the root's tip was read a moment too early.
         if entry.approved or branch == self._root:
             self._new[name] = asdict(entry)

@@ -62,12 +62,7 @@ def judge(
         key = signer(found.payload, found.signature, NAMESPACE)
         if key is None:
             raise ValueError("its signature is not a valid SSH signature")
-        reviewer = rules.reviewer_with(key)
-        if reviewer is None:
-            raise ValueError("it is signed by a key that the policy does not list as a reviewer's")
-        _check_evidence(approval, rules, key)
-        cosigners = _cosigners(history, found, approval, rules)
-        _check_quorums(history, found, rules, {key, *cosigners})
+        reviewer, cosigners = check_signers(history, found, approval, rules, key)
         if target == root:
             left = rules_at(history, commit, "the policy that it leaves")
             if left.protected[0] != root:
@@ -76,6 +71,19 @@ def judge(
         return Verdict(False, reason=str(cause))
     others = tuple((name, each) for each, name in cosigners.items() if name != reviewer)
     return Verdict(True, reviewer, approval=approval, cosigners=others)
+
+
+def check_signers(
+    history: History, commit: Commit, approval: Approval, rules: Rules, key: str
+) -> tuple[str, dict[str, str]]:
+    """The name behind `key`, and each co-signer's by key. Raises ValueError if `rules` ask more."""
+    reviewer = rules.reviewer_with(key)
+    if reviewer is None:
+        raise ValueError("it is signed by a key that the policy does not list as a reviewer's")
+    _check_evidence(approval, rules, key)
+    cosigners = _cosigners(history, commit, approval, rules)
+    _check_quorums(history, commit, rules, {key, *cosigners})
+    return reviewer, cosigners
 
 
 def rules_at(history: History, commit: str, called: str) -> Rules:

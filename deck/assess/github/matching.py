@@ -1,6 +1,5 @@
 """The audit on GitHub: a commit is approved if a stored approval signed just what it brings."""
 
-import subprocess
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -9,11 +8,10 @@ from deck.assess.anchors import rules_at
 from deck.assess.github.approvals import Stored, read_approvals, stored
 from deck.assess.github.forge import GitHub
 from deck.assess.github.ranges import Link, chain_of, landed_as
-from deck.assess.verdicts import Entry, Verdicts
-from deck.core.diagnostics import error
+from deck.assess.verdicts import Entry, Verdicts, checking
 from deck.git.mirror import Mirror
 from deck.git.remote import HEADS, Listing
-from deck.lock.rule import NAMESPACE
+from deck.lock.rule import NAMESPACE, check_signers
 from deck.lock.rules import POLICY_PATH
 from deck.lock.signature import signer
 from deck.store.state import StateFile
@@ -29,6 +27,7 @@ class OwnMerge:
 
     commit: str
     branch: str
+    retargeted: bool  # `branch` is not the one that was signed
     difference: str  # what to say if no approval matches it
 
 
@@ -41,7 +40,8 @@ def own_merges(github: GitHub) -> tuple[OwnMerge, ...]:
             how = "onto another base, or with other content"
             how = how if target == signed else f"into {target}"
             what = f"#{number} was signed for {signed} at {intent.base[:7]}"
-            found.append(OwnMerge(intent.commit, target, f"{what}, but GitHub merged it {how}"))
+            difference = f"{what}, but GitHub merged it {how}"
+            found.append(OwnMerge(intent.commit, target, target != signed, difference))
     return tuple(found)
 
 
@@ -65,10 +65,13 @@ class Matches(Verdicts):
         self._names = sorted({*stored(listing), *ranges})
         self._ranges: dict[str, list[str]] = {} if fresh else ranges
         self._found: dict[str, dict[str, Entry]] = {}
+        self._reasons: dict[str, str] = {}  # by commit, where there is more to say than NO_MATCH
 
     def on(self, commit: str, branch: str) -> Entry:
+        if entry := self._matched(branch).get(commit) or self._pushed(commit, branch):
+            return entry
         reason = self._own[commit].difference if commit in self._own else NO_MATCH
-        return self._matched(branch).get(commit) or Entry(commit, branch, False, reason=reason)
+        return Entry(commit, branch, False, reason=self._reasons.get(commit, reason))
 
     def up_to(self, anchor: str, branch: str) -> list[Entry]:
         matched = self._matched(branch)
@@ -76,7 +79,8 @@ class Matches(Verdicts):
         return [entry for commit, entry in matched.items() if commit in before]
 
     def elsewhere(self, audited: Iterable[str]) -> list[Entry]:
-        astray = (each for each in self._own.values() if each.branch not in audited)
+        own = self._own.values()
+        astray = (each for each in own if each.retargeted and each.branch not in audited)
         return [Entry(each.commit, each.branch, False, reason=each.difference) for each in astray]
 
     def keep(self) -> None:
@@ -92,11 +96,8 @@ class Matches(Verdicts):
             return Entry(commit.sha, branch, False, reason="its Deck-Policy is no commit")
         if self._mirror.read_file(says.policy, POLICY_PATH) is not None:
             return super().on(commit.sha, branch)
-        try:
+        with checking(commit.sha):
             key = signer(commit.payload, commit.signature or "", NAMESPACE)
-        except (OSError, subprocess.SubprocessError) as cause:
-            message = f"Its signature could not be checked: {cause}"
-            raise error("program_failed", commit.sha, message, "Run `deck doctor`.") from None
         if key not in self._own_keys:
             return Entry(commit.sha, branch, False, reason="it is not signed with your key")
         return Entry(
@@ -114,55 +115,75 @@ class Matches(Verdicts):
             gaps=says.gaps,
         )
 
+    def _pushed(self, commit: str, branch: str) -> Entry | None:
+        """One that is itself an approval, from a deck that took the forge for plain git."""
+        entry = super().on(commit, branch)
+        # One that was signed for a pull request counts only by the method that it names.
+        return entry if entry.approved and not any(read_approvals(self._mirror, [commit])) else None
+
     def _matched(self, branch: str) -> dict[str, Entry]:
         if branch not in self._found:
             every = read_approvals(self._mirror, self._names)
             ours = sorted((each for each in every if each.says.target == HEADS + branch), key=_at)
             tip = self._listing.tip(branch)
-            chain = chain_of(self._mirror, tip, _at(ours[0]) - _SKEW) if ours and tip else []
+            chain = chain_of(self._mirror, tip) if ours and tip else []
             self._found[branch] = self._match(branch, chain, ours)
         return self._found[branch]
 
     def _match(self, branch: str, chain: list[Link], approvals: list[Stored]) -> dict[str, Entry]:
         found: dict[str, Entry] = {}
-        by_base, queued = defaultdict(list), [each for each in approvals if each.queued]
+        by_base = defaultdict(list)
         for each in approvals:
             by_base[each.base].append(each)
+        queued: list[tuple[Stored, Entry]] = []  # signed on an earlier base, and not yet spent
         for start, link in enumerate(chain):
-            if link.commit in found:
-                continue
-            near = (each for each in queued if -_SKEW <= link.at - _at(each) <= _LONGEST_QUEUE)
-            for each in (*by_base[link.parents[0]], *near):
-                if entries := self._entries(each, branch, chain, start):
+            signed = by_base.get(link.parents[0], ())
+            judged = ((each, self.on_approval(each, branch)) for each in signed)
+            here = [(each, entry) for each, entry in judged if entry.approved]
+            near = [pair for pair in queued if -_SKEW <= link.at - _at(pair[0]) <= _LONGEST_QUEUE]
+            queued += (pair for pair in here if pair[0].queued)
+            for each, entry in () if link.commit in found else (*here, *near):
+                if entries := self._entries(each, entry, chain, start):
                     found |= entries
                     # Signed twice, a change is still good for one landing.
-                    queued = [one for one in queued if not _spent(one, each, link)]
+                    queued = [pair for pair in queued if pair[0].says.head != each.says.head]
                     break
         return found
 
     def _entries(
-        self, approval: Stored, branch: str, chain: list[Link], start: int
+        self, approval: Stored, entry: Entry, chain: list[Link], start: int
     ) -> dict[str, Entry]:
         name, base = approval.commit.sha, chain[start].parents[0]
         commits = self._ranges.get(name, [])
         if not commits or commits != [link.commit for link in chain[start : start + len(commits)]]:
             commits = landed_as(self._mirror, approval, chain, start)
-        if not commits or not (entry := self.on_approval(approval, branch)).approved:
+        if not commits:
             return {}
         moved_from = approval.base if base != approval.base else None
-        # Otherwise a removed reviewer could sign on an old base, for a queue.
-        rules = rules_at(self._mirror, base) if moved_from and branch == self._root else None
-        if rules and not all(map(rules.reviewer_with, entry.keys)):
+        if (
+            moved_from
+            and entry.branch == self._root
+            and (why := self._unmet(approval, entry, base))
+        ):
+            self._reasons |= dict.fromkeys(commits, f"the policy changed after signing, and {why}")
             return {}
         self._ranges[name] = commits
         entry = replace(entry, base=base, approval=name, moved_from=moved_from)
         return {commit: replace(entry, commit=commit) for commit in commits}
 
+    def _unmet(self, approval: Stored, entry: Entry, base: str) -> str | None:
+        """Otherwise one could sign for a queue on an old base, whose policy asked for less."""
+        read = self._mirror.read_file
+        changed = read(base, POLICY_PATH) != read(approval.base, POLICY_PATH)
+        if not changed or (rules := rules_at(self._mirror, base)) is None:
+            return None
+        try:
+            with checking(approval.commit.sha):
+                check_signers(self._history, approval.commit, approval.says, rules, entry.key or "")
+        except ValueError as cause:
+            return str(cause)
+        return None
+
 
 def _at(approval: Stored) -> float:
     return approval.commit.committed_at.timestamp()
-
-
-def _spent(approval: Stored, used: Stored, landing: Link) -> bool:
-    same = approval.says.head == used.says.head and _at(approval) <= landing.at
-    return same or approval is used

@@ -1,11 +1,17 @@
 """Whether some commits on a branch are what an approval signed."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
 from deck.assess.github.approvals import Stored
 from deck.git.mirror import Mirror
+
+_NOBODY = {
+    f"GIT_{role}_{part}": value
+    for role in ("AUTHOR", "COMMITTER")
+    for part, value in (("NAME", "deck"), ("EMAIL", "deck"), ("DATE", "@0 +0000"))
+}
 
 
 class Link(NamedTuple):
@@ -17,16 +23,19 @@ class Link(NamedTuple):
     parents: tuple[str, ...]
 
 
-def chain_of(mirror: Mirror, tip: str, since: float) -> list[Link]:
-    """Oldest first."""
-    options = ("--no-commit-header", "--format=%H %T %ct %P", f"--max-age={max(int(since), 0)}")
+def chain_of(mirror: Mirror, tip: str) -> list[Link]:
+    """Oldest first. No date may cut it short, since whoever pushes chooses that."""
+    options = ("--no-commit-header", "--format=%H %T %ct %P")
     lines = mirror.git("rev-list", "--first-parent", *options, tip, "--").text.split("\n")
     rows = (line.split() for line in reversed(lines))
     return [Link(row[0], row[1], int(row[2]), tuple(row[3:])) for row in rows if len(row) > 3]
 
 
 def landed_as(mirror: Mirror, approval: Stored, chain: Sequence[Link], start: int) -> list[str]:
-    """The commits from `chain[start]` on that bring exactly what was signed. Empty if none do."""
+    """The commits from `chain[start]` on that bring exactly what was signed. Empty if none do.
+
+    The signed base must be on the chain, at or before the start.
+    """
     first, head = chain[start], approval.says.head
     base, tree = first.parents[0], approval.commit.tree
     if first.parents[1:] != ((head,) if approval.method == "merge" else ()):
@@ -36,30 +45,54 @@ def landed_as(mirror: Mirror, approval: Stored, chain: Sequence[Link], start: in
         if not merged:
             return []
         tree = merged
-    most = len(own_commits(mirror, approval.base, head)) if approval.method == "rebase" else 1
-    plain = takewhile(lambda link: len(link.parents) == 1, chain[start + 1 : start + max(most, 1)])
-    links = [first, *plain]
-    # A rebase drops the commits that have become empty.
-    while links and links[-1].tree != tree:
-        links.pop()
+    own = own_commits(mirror, approval.base, head) if approval.method == "rebase" else []
+    plain = takewhile(lambda link: len(link.parents) == 1, chain[start + 1 : start + len(own)])
+    # A rebase drops the commits that have become empty, which leaves room for a stranger's.
+    links = _up_to([first, *plain], tree)
+    if len(links) > 1:
+        links = _up_to([*_replays(mirror, own, links)] or [first], tree)
     if not links or (len(links) > 1 and changes_rules(mirror, base, links[-1].commit)):
         return []
-    if base != approval.base and not (
-        mirror.leads_to(approval.base, base)
-        and _patch(mirror, base, tree) == _patch(mirror, approval.base, approval.commit.tree)
-    ):
+    signed = (approval.base, approval.commit.tree)
+    if base != approval.base and _patch(mirror, base, tree) != _patch(mirror, *signed):
         return []
     return [link.commit for link in links]
 
 
 def own_commits(mirror: Mirror, base: str, head: str) -> list[str]:
-    return mirror.git("rev-list", "--no-merges", head, f"^{base}", "--").text.split()
+    """Oldest first."""
+    options = ("--no-merges", "--topo-order", "--reverse")
+    return mirror.git("rev-list", *options, head, f"^{base}", "--").text.split()
 
 
 def changes_rules(mirror: Mirror, base: str, head: str) -> bool:
     """Nobody read a rebase's inner commits, so none of them may ever be the policy in force."""
     options = ("--max-count=1", "--full-history", "--no-merges")
     return bool(mirror.git("rev-list", *options, head, f"^{base}", "--", ".deck").text)
+
+
+def _up_to(links: list[Link], tree: str) -> list[Link]:
+    ends = (count for count, link in enumerate(links, 1) if link.tree == tree)
+    return links[: max(ends, default=0)]
+
+
+def _replays(mirror: Mirror, own: list[str], links: list[Link]) -> Iterator[Link]:
+    """Those from the start that are each one of the `own` commits, applied to what came before."""
+    left = list(own)
+    for link in links:
+        if (commit := next((each for each in left if _gives(mirror, each, link)), None)) is None:
+            return
+        left.remove(commit)
+        yield link
+
+
+def _gives(mirror: Mirror, commit: str, link: Link) -> bool:
+    if mirror.tree_of(commit) == link.tree:
+        return True
+    # Older gits take no --merge-base. A copy with the commit's own parent has the same effect.
+    copy = ("commit-tree", "-p", f"{commit}^", f"{link.parents[0]}^{{tree}}")
+    onto = mirror.git.with_env(**_NOBODY).attempt(*copy)
+    return onto.code == 0 and mirror.merge(onto.text, commit)[0] == link.tree
 
 
 def _patch(mirror: Mirror, base: str, tree: str) -> str:

@@ -71,14 +71,15 @@ class Storage(Repo):
         return self.git("commit-tree", tree, *options, "-m", message, env=os.environ | committer)
 
     def _rebase(self, base, head):
-        """Like GitHub, it makes new commits even where it could fast-forward."""
+        """Like GitHub, it drops empty commits, and makes new ones where it could fast-forward."""
         tip = base
         for commit in self.git("rev-list", "--reverse", "--no-merges", f"{base}..{head}").split():
             # With the commit's parent as its own, the tip's tree merges as in a cherry-pick.
             onto = self._commit(f"{tip}^{{tree}}", "Onto", f"{commit}^")
             if not (tree := self.merged_tree(onto, commit)):
                 return None
-            tip = self._commit(tree, self.git("log", "-1", "--format=%B", commit), tip)
+            if tree != self.git("rev-parse", f"{tip}^{{tree}}"):
+                tip = self._commit(tree, self.git("log", "-1", "--format=%B", commit), tip)
         return tip
 
 

@@ -1,0 +1,82 @@
+"""The audit on GitHub calls nothing approved that was not, and raises no alarm for what was."""
+
+from tests.github.people import Hosted
+from tests.github.standin import rules
+from tests.lock.approvals import approve
+from tests.review.people import POLICY
+from tests.world import REVIEWER, Key
+
+
+def verdicts(team, expect=1):
+    return [each["approved"] for each in team.audit(expect)["commits"]]
+
+
+def test_a_rebase_covers_the_pull_requests_own_commits_and_none_that_follow(team, hub):
+    for name in ("a", "b", "c"):
+        hub.commit("fix", {f"{name}.txt": "fine\n"})
+    pull = team.green()
+    hub.commit("main", {"a.txt": "fine\n", "b.txt": "fine\n", "other.txt": "x\n"})
+    team.reviewer().merges("pr-1", "rebase")
+    assert verdicts(team) == [False, True, True]
+
+    hub.commit("main", {"unread.txt": "x\n"})
+    hub.commit("main", {"unread.txt": None})
+
+    assert (pull.state, verdicts(team)) == ("closed", [False, True, True, False, False])
+
+
+def test_a_false_date_neither_hides_a_landing_nor_frees_its_approval(team, hub, monkeypatch):
+    hub.ruleset(rules.queue("squash"))
+    pull, reviewer, before = team.green(), team.reviewer(), hub.tip()
+    reviewer.confirms(reviewer.offer("pr-1"), "squash")
+    hub.run_queue()
+
+    with monkeypatch.context() as long_ago:
+        long_ago.setenv("GIT_COMMITTER_DATE", "2001-01-01T00:00:00Z")
+        revert = hub.repo._commit(f"{before}^{{tree}}", "Revert", hub.tip())
+    hub.repo.set_ref("refs/heads/main", revert)
+    hub.land(pull, "squash")
+
+    assert verdicts(team) == [True, False, False]
+
+
+def test_what_a_queue_lands_must_meet_the_policy_that_it_lands_under(team, hub):
+    hub.ruleset(rules.queue())
+    both = {REVIEWER: team.key.public, "second": Key.create(team.folder / "second").public}
+    stricter = team.policy(gates={}, reviewers=both, approvals={"paths": "billing/", "count": 2})
+    for branch, files in {"rules": {POLICY: stricter}, "tax": {"billing/tax": "20\n"}}.items():
+        team.green(branch, files)
+    team.green()
+    reviewer = team.reviewer()
+    for run in ("pr-1", "pr-2", "pr-3"):
+        for gap in reviewer.reads(run).gaps:
+            reviewer.desk.acknowledge_gap(reviewer.run(run), gap)
+        assert reviewer.confirms(reviewer.offer(run)).kind == "queued"
+
+    hub.run_queue()
+
+    commits = team.audit(expect=1)["commits"]
+    assert [each["approved"] for each in commits] == [True, False, True]
+    assert "billing/tax has 1 of the 2 signatures" in commits[1]["reason"]
+
+
+def test_a_merge_into_a_branch_that_is_later_retired_raises_no_alarm(hub, tmp_path):
+    team = Hosted.on(hub, tmp_path, protected=["main", "release"])
+    hub.repo.set_ref("refs/heads/release", hub.tip())
+    team.green(target="release")
+    team.green("retire", {POLICY: team.policy(gates={})})
+    reviewer = team.reviewer()
+    reviewer.merges("pr-1")
+    for gap in reviewer.reads("pr-2").gaps:
+        reviewer.desk.acknowledge_gap(reviewer.run("pr-2"), gap)
+
+    reviewer.merges("pr-2")
+
+    assert team.audit()["alarms"] == []
+
+
+def test_an_approval_that_was_pushed_before_the_move_to_github_still_counts(team, hub):
+    head = team.clones().workspace.commit({"fix.txt": "fine\n"}, on="fix")
+    team.forces(approve(team, head))
+
+    assert [each["reviewer"] for each in team.audit()["commits"]] == [REVIEWER]
