@@ -74,6 +74,7 @@ class PullView:
     methods: tuple[Method, ...] = ()
     queue: bool = False  # the button hands it to a merge queue
     needs_review: bool = False  # a rule asks for approving reviews
+    cosigning_reviews: bool = False  # the caller's co-signature also posts one
     apart: tuple[GateResult, ...] = ()  # optional checks that did not run, and block nothing
     notes: tuple[str, ...] = ()
     flaw: str | None = None  # a few words for its row: it is out of date, or landed unapproved

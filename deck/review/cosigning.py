@@ -10,6 +10,7 @@ from deck.core.journal import Event
 from deck.core.merging import Assessment
 from deck.core.team.blocking import cleaned_reason
 from deck.core.team.signatures import Signatures
+from deck.github.merging import approve
 from deck.lock.cosign import NAMESPACE
 from deck.lock.overrides import Override
 from deck.review.push import push
@@ -46,7 +47,10 @@ def keep(judged: Judged, offer: Offer, record: bytes) -> Outcome:
     """Put it where the other reviewers' decks look. Doing so twice is harmless."""
     forge, mirror = judged.reading.forge, judged.reading.project.mirror
     try:
-        subject = _subject(judged)
+        subject, view = _subject(judged), judged.assessment.pull
+        # First, since a reviewer whose co-signature is kept gets no second try.
+        if forge.github and view and view.cosigning_reviews:
+            approve(forge.github.client(), view.record, "Co-signed in deck")
         if forge.is_workspace:
             fields = {"subject": subject.id, "by": offer.reviewer, "record": record.decode()}
             judged.run_dir.append(Event(cosignatures.EVENT, fields))

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 MISSING = "signatures_missing"
 LONGEST_REASON = 200
 _OVERRIDDEN = ("gate_not_passed", "blocking_gap")
+_LAST_SIGNERS = ("reviews_missing", "merge_restricted")  # GitHub asks these of whoever merges
 
 
 def needed_override(merge: Assessment) -> Override | None:
@@ -31,13 +32,22 @@ def with_signatures(merge: Assessment, signatures: Signatures, rules: Rules) -> 
         refusal = f"The policy lets no reviewer override all of this: {what}."
         signatures = replace(signatures, override=None, no_override=refusal)
         return replace(merge, signatures=signatures)
-    blockers = merge.blockers
+    blockers, view = merge.blockers, merge.pull
+    codes = {each.code for each in blockers}
+    if signatures.turn == "land" and signatures.missing and "merge_restricted" in codes:
+        signatures = replace(signatures, turn="cosign")  # Someone whom GitHub admits lands it.
     if signatures.turn != "land" and signatures.missing and not signatures.no_override:
+        # A review too early could let GitHub merge it short of signatures.
+        due = "reviews_missing" in codes or signatures.completes
+        if view and view.needs_review and due and signatures.turn == "cosign":
+            note = "Co-signing also posts an approving review, which GitHub's rules ask for."
+            view = replace(view, cosigning_reviews=True, notes=(*view.notes, note))
+        blockers = tuple(each for each in blockers if each.code not in _LAST_SIGNERS)
         key = "O" if signatures.override else "m"
         step = f" Co-sign with {key} in the deck." if signatures.turn == "cosign" else ""
         *earlier, last = signatures.missing
         blockers += tuple(Blocker(MISSING, each) for each in (*earlier, last + step))
-    return replace(merge, signatures=signatures, blockers=blockers)
+    return replace(merge, signatures=signatures, blockers=blockers, pull=view)
 
 
 def cosigns(merge: Assessment) -> bool:

@@ -35,6 +35,7 @@ class Signatures:
     others: tuple[Cosignature, ...] = ()  # what the caller's approval would carry
     override: Override | None = None  # its reason is empty until someone has signed one
     no_override: str | None = None  # why the caller cannot sign an override
+    completes: bool = False  # with the caller's, no rule would lack a signature
 
 
 def signatures_of(
@@ -51,7 +52,7 @@ def signatures_of(
     # With no key to go by, it must hold for whoever is asking.
     callers = [key] if key else [each for keys in rules.reviewers.values() for each in keys]
     turn: Turn = "wait"
-    if all(_completes(rules, covered, {*counting, each}) for each in callers):
+    if completes := all(_completes(rules, covered, {*counting, each}) for each in callers):
         turn = "land"
     elif key is None or _short(tally(covered, rules.reviewers, {*counting, key})) < _short(tallies):
         turn = "cosign"
@@ -72,6 +73,7 @@ def signatures_of(
         others=tuple(counting[each] for each in sorted(counting) if each != key),
         override=agreed,
         no_override=refusal,
+        completes=completes,
     )
 
 
