@@ -19,6 +19,7 @@ from deck.assess.audit import Audit, Auditor
 from deck.assess.github.approvals import stored
 from deck.assess.github.forge import GitHub, OnGitHub, github_at
 from deck.assess.github.matching import Matches, own_merges
+from deck.assess.github.unnamed import unnamed, with_advice
 from deck.assess.github.unruled import without_policy
 from deck.assess.pins import Pin, holding_pin, load_pin, save_pin
 from deck.assess.verdicts import Verdicts
@@ -240,6 +241,8 @@ class Project:
             fresh=fresh,
             judge=judge_for(remote, listing),
         )
+        if unnamed(remote, listing):
+            audit = replace(audit, alarms=tuple(map(with_advice, audit.alarms)))
         policy, policy_problem = self._policy(pin, root_tip, audit)
         lock_id = lock_record(self.mirror, remote, listing).get("id")
         return ForgeState(

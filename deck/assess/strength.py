@@ -6,6 +6,7 @@ from pathlib import Path
 from deck.assess.anchors import lock_record
 from deck.assess.distance import from_afar
 from deck.assess.github.strength import strength_on
+from deck.assess.github.unnamed import unnamed
 from deck.assess.project import ForgeState, Project
 from deck.core.board import LockLevel
 from deck.core.diagnostics import DeckError, Diagnostic
@@ -52,7 +53,9 @@ def lock_strength(
         )
     if facts.hook in ("ok", "unknown") and _is_outdated(project, forge):
         facts = replace(facts, hook="outdated")
-    return strength(_with_key(facts, key, workspace) if key else facts)
+    level, reasons = strength(_with_key(facts, key, workspace) if key else facts)
+    doubt = unnamed(forge.remote, forge.listing)
+    return level, (doubt, *reasons) if doubt else reasons
 
 
 def _hook(forge: ForgeState) -> HookState:

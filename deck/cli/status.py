@@ -7,6 +7,7 @@ from argparse import Namespace
 from collections.abc import Iterator
 
 from deck.assess.github.shadows import follow_pulls
+from deck.assess.github.unnamed import unnamed
 from deck.assess.survey import Survey
 from deck.cli.output import emit, report, say, table
 from deck.core.attention import short_status
@@ -68,8 +69,8 @@ def _list(
         listed = [each for each in source.summaries().values() if everything or not each.archived]
         runs += [survey.tagged(survey.row(each)[0]) for each in listed]
         source.save_index()
-        forge_problem = filter(None, [survey.problem_for(listed)])
-        problems += [*source.problems(), *forge_problem]
+        of_forge = filter(None, [survey.problem_for(listed), _unseen(survey)])
+        problems += [*source.problems(), *of_forge]
         alarms += _alarms(survey)
     any_runs, runs = bool(runs), list(filter(wanted.fits, runs))
     if args.short:
@@ -97,6 +98,14 @@ def _row(run: Summary) -> tuple[str, ...]:
     state = f"{run.state[:30]} (reported)" if run.view_only else run.state[:30]
     task = (run.task or run.procedure or "")[:80]
     return run.run_id, run.waiting_on or "-", state, since, (run.repo or "-")[-30:], task
+
+
+def _unseen(survey: Survey) -> Diagnostic | None:
+    """Why the list may lack something of GitHub's."""
+    if survey.github:
+        return survey.github.unread
+    forge = survey.reading.forge if survey.reading else None
+    return unnamed(forge.remote, forge.listing) if forge else None
 
 
 def _alarms(survey: Survey) -> list[Diagnostic]:

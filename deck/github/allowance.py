@@ -9,6 +9,8 @@ _USUAL_LIMIT = 5000
 _AT_ONCE, _HOURLY, _RESERVE = 0.16, 0.24, 0.1
 # GitHub's secondary limit is 900 reads a minute, and counts a 304 too.
 _BURST, _EACH_MINUTE = 150, 300
+# A command has no later turn, but also no memory of its earlier runs, as for a status line.
+_ONLY_BURST, _ONLY_RESERVE = 800, 0.25
 
 
 @dataclass
@@ -28,8 +30,9 @@ class Allowance:
         self._sent += sent
         self._charged += charged
 
-    def allows(self, now: float, quota: Quota | None) -> bool:
-        if quota and quota.resets_at > now and quota.remaining < quota.limit * _RESERVE:
+    def allows(self, now: float, quota: Quota | None, *, only_turn: bool = False) -> bool:
+        burst, reserve = (_ONLY_BURST, _ONLY_RESERVE) if only_turn else (_BURST, _RESERVE)
+        if quota and quota.resets_at > now and quota.remaining < quota.limit * reserve:
             return False
         limit = quota.limit if quota else self._limit
-        return self._sent < _BURST and self._charged < limit * _AT_ONCE
+        return self._sent < burst and self._charged < limit * _AT_ONCE

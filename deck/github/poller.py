@@ -59,7 +59,11 @@ class Poller:
         self._lock = threading.Lock()
 
     def refresh(
-        self, watch: Collection[int] = (), targets: Collection[str] | None = None
+        self,
+        watch: Collection[int] = (),
+        targets: Collection[str] | None = None,
+        *,
+        only_turn: bool = False,
     ) -> Snapshot:
         """Never raises or sleeps. `watch` is what is on screen; `targets` narrows the list."""
         connection = self.client.connection
@@ -68,7 +72,7 @@ class Poller:
             problem, retry_at, overdue = None, None, 0
             try:
                 self._list(targets)
-                overdue = self._read_due(watch)
+                overdue = self._read_due(watch, only_turn)
             except GitHubError as cause:
                 problem, retry_at = cause.diagnostic, cause.retry_at
             now = connection.clock()
@@ -100,13 +104,13 @@ class Poller:
             return replace(old, row=replace(old.row, pull=pull), listed=pull, due_at=0)
         return _Entry(Row(pull), pull, head_seen_at=now)
 
-    def _read_due(self, watch: Collection[int]) -> int:
+    def _read_due(self, watch: Collection[int], only_turn: bool) -> int:
         connection = self.client.connection
         now = connection.clock()
         due = [each for n, each in self._entries.items() if n in watch or each.due_at <= now]
         due.sort(key=lambda each: (each.listed.number not in watch, each.tried_at))
         for done, entry in enumerate(due):
-            if not self._allowance.allows(now, connection.limits.quota):
+            if not self._allowance.allows(now, connection.limits.quota, only_turn=only_turn):
                 return len(due) - done
             self._read(entry, now)
         return 0

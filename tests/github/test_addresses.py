@@ -7,7 +7,7 @@ import pytest
 from rich.pretty import pretty_repr
 
 from deck.core.diagnostics import DeckError
-from deck.core.github.addresses import Host, RepoName, host_from, parse_source
+from deck.core.github.addresses import Host, RepoName, host_from, parse_source, sounds_like_github
 from deck.git.command import Git, network_env
 from deck.github.client import connect
 from deck.github.token import find_token
@@ -65,6 +65,12 @@ def test_an_origin_yields_a_name_only_on_the_users_own_host():
         "/srv/github.com:acme/widgets",
     ):
         assert PUBLIC.repo_at(origin) is None, origin
+
+
+def test_an_alias_or_a_server_can_sound_like_github_but_a_path_cannot():
+    alike = ("git@github-work:acme/w", "gh:acme/w", "https://ghe.example.com/acme/w")
+    unlike = ("/srv/github/w.git", "git@high.example.com:github/w", "https://x.example/github/w")
+    assert list(filter(sounds_like_github, (*alike, *unlike))) == list(alike)
 
 
 def test_no_test_can_fall_back_to_the_real_host():

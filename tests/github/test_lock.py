@@ -58,3 +58,15 @@ def test_classic_protection_is_read_without_being_an_administrator(hub):
     assert codes == ["check_not_pinned", "checks_not_strict", "stale_reviews_kept"]
     hub.fail("POST", "/graphql", 403)
     assert lock(hub) == "unknown: lock_unchecked"
+
+
+def test_a_github_that_the_environment_does_not_name_is_pointed_out(team, hub):
+    team.green()
+    team.reviewer().merges("pr-1")
+    team.clones().workspace.git("remote", "set-url", "origin", hub.repo.path)
+
+    (alarm,) = team.json("audit", expect=1)["alarms"]
+    assert "GITHUB_SERVER_URL" in alarm["message"]
+    assert "github_unnamed" in [each["code"] for each in team.json("status")["problems"]]
+    found = team.json("doctor", expect=1)["diagnostics"]
+    assert "github_unnamed" in [each["code"] for each in found]

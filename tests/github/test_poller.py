@@ -2,6 +2,7 @@
 
 from deck.core.github.verdict import judge
 from deck.github.poller import Poller
+from tests.github.people import SOURCE
 from tests.github.standin import rules
 
 
@@ -101,3 +102,15 @@ def test_a_new_head_never_shows_the_old_heads_checks_and_one_failure_costs_one_r
     assert snapshot.rows[0].problem.code == "github_unavailable"
     hub.land(hub.pulls[1])
     assert [row.pull.number for row in poller.refresh().rows] == [3, 2]
+
+
+def test_status_reads_past_one_turn_and_names_what_the_limit_leaves_unread(team, hub):
+    for number in range(27):
+        team.green(f"fix-{number}")
+
+    status = team.json("status", SOURCE)
+    assert ({each["waitingOn"] for each in status["runs"]}, status["problems"]) == ({"human"}, [])
+
+    hub.users["reviewer"].spent = 3750
+    (problem,) = team.json("status", SOURCE)["problems"]
+    assert (problem["code"], "27 pull requests" in problem["message"]) == ("pull_unread", True)

@@ -14,6 +14,7 @@ from deck.core.diagnostics import DeckError, Diagnostic
 from deck.core.github.addresses import Host, RepoName, host_from
 from deck.core.github.records import Pull, Quota
 from deck.core.github.verdict import PullFacts
+from deck.core.text import count
 from deck.git.remote import Remote
 from deck.github import replies
 from deck.github.client import Client, connect
@@ -90,6 +91,18 @@ class GitHub:
     def quota(self) -> Quota | None:
         return self._client.connection.limits.quota if self._client else None
 
+    @property
+    def unread(self) -> Diagnostic | None:
+        """What the last poll had no allowance for."""
+        if not (left := self._poller.snapshot.overdue if self._poller else 0):
+            return None
+        message = (
+            f"deck left the checks of {count(left, 'pull request')} unread, to spare GitHub's "
+            "rate limit. Some that show as waiting on gates may need you."
+        )
+        advice = "Open the deck, which reads them in turn, or use `deck show pr-NUMBER`."
+        return Diagnostic("pull_unread", self.repo.address, message, advice)
+
     def keep_listed(self) -> None:
         last = self._listed_at
         if last is None or (not self.polled and time.monotonic() - last > _FRESH_SECONDS):
@@ -109,7 +122,7 @@ class GitHub:
             self._change(lambda view: replace(view, read_at=time.time(), problem=None))
             self._take(rows, began)
 
-    def poll(self, targets: Collection[str]) -> float:
+    def poll(self, targets: Collection[str], *, only_turn: bool = False) -> float:
         """Read the pull requests whose turn it is. Gives the seconds until the next."""
         self.polled = True
         self.list()
@@ -118,7 +131,7 @@ class GitHub:
         if self._poller is None or self._poller.client is not client:
             self._poller = Poller(client)
         began, before = time.monotonic(), {r.pull.number: r for r in self._poller.snapshot.rows}
-        snapshot = self._poller.refresh(self.watched, targets)
+        snapshot = self._poller.refresh(self.watched, targets, only_turn=only_turn)
         read = (row for row in snapshot.rows if row is not before.get(row.pull.number))
         self._take({row.pull.number: row for row in read if row.facts or row.problem}, began)
         self._change(lambda view: replace(view, problem=snapshot.problem))

@@ -19,12 +19,15 @@ _KEPT_SECONDS = 14 * 86_400  # after a pull request has ended
 
 
 def follow_pulls(survey: Survey, *, poll: bool = False) -> set[str]:
-    """Gives the ids of the runs that came, changed or went. The source must have been swept."""
+    """Gives the ids of the runs that came, changed or went. The source must have been swept.
+
+    `poll` is for a command, which has one turn to read them all in.
+    """
     reading = survey.reading
     if reading is None or (github := reading.forge.github) is None:
         return set()
     if poll:
-        github.poll(reading.forge.policy.protected)
+        github.poll(reading.forge.policy.protected, only_turn=True)
     place, rows = shadow_place(github.subject), github.view.rows
     survey.source.adopt(place)
     joined, present = _joined(survey, reading, github), set(place.names())

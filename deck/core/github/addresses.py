@@ -84,6 +84,13 @@ def repo_name(text: str) -> RepoName | None:
     return RepoName(found[1], found[2]) if found else None
 
 
+def sounds_like_github(origin: str) -> bool:
+    """By its host alone, be that an Enterprise Server's name or an alias in an SSH config."""
+    scp = _SCP.fullmatch(origin)
+    url = _split(f"ssh://{scp[1]}" if scp else origin)
+    return bool(url and re.search(r"github|(^|[.-])(gh|ghe|ghes)($|[.-])", url.hostname or ""))
+
+
 def parse_source(source: str) -> RepoName | None:
     """`github:OWNER/REPO`. None for another kind of source. Raises DeckError."""
     if not source.startswith(PREFIX):
