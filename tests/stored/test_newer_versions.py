@@ -88,10 +88,10 @@ def test_doctor_names_each_folder_of_the_users_that_holds_one(thawed):
         return [each for each in found if each.code == "newer_version"]
 
     state = whole_state()
-    assert newer() == []
     patterns = ("theme", "index/*", "evidence/*/*.json", "shadows/**/events.ndjson")
     patterns += (*(f"{kind}/*.json" for kind in KINDS), "replicas/*/deck/**/*.json")
     paths = [min(state.glob(each)) for each in patterns]
+    assert newer() == []
 
     with from_a_later_deck(*paths, *state.glob("replicas/*/outbox/*/*.json")):
         found = {each.path: each for each in newer()}
