@@ -1,15 +1,17 @@
 """The records around one merge."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from deck.core.changes import FileChange
 from deck.core.digests import digest
 from deck.core.gates import GateResult
-from deck.core.github.records import Pull
 from deck.core.grounding.records import Grounding
 from deck.core.remarks import Remark
 from deck.core.team.signatures import Signatures
+
+if TYPE_CHECKING:
+    from deck.core.github.records import Pull
 
 Method = Literal["merge", "squash", "rebase"]
 GapSeverity = Literal["blocking", "review", "hint"]
@@ -69,7 +71,7 @@ class Blocker:
 class PullView:
     """The pull request that a request is on GitHub."""
 
-    record: Pull
+    record: "Pull"
     joined: bool  # to a run of the workspace's
     methods: tuple[Method, ...] = ()
     queue: bool = False  # the button hands it to a merge queue

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from deck.core.diagnostics import error
 from deck.core.github.markdown import as_text
-from deck.core.github.records import MergeResult, Pull, PullMethod, is_commit
+from deck.core.github.records import MergeResult, Pull, is_commit
 from deck.core.github.verdict import unsafe_to_touch
-from deck.core.merging import Blocker
+from deck.core.merging import Blocker, Method
 from deck.github.client import Client
 from deck.github.outcomes import background_result
 from deck.github.pulls import is_own
@@ -26,7 +26,7 @@ def approve(client: Client, pull: Pull, note: str = "") -> bool:
     return True
 
 
-def merge(client: Client, pull: Pull, method: PullMethod, *, queue: bool = False) -> MergeResult:
+def merge(client: Client, pull: Pull, method: Method, *, queue: bool = False) -> MergeResult:
     """Send at most one request, and never raise. Follow it with `settle`, not with another.
 
     GitHub cannot pin the base, and lets an administrator skip its rules: judge first, from an

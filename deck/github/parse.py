@@ -3,11 +3,12 @@
 from typing import Any
 
 from deck.core.github.addresses import RepoName, repo_name
-from deck.core.github.records import Check, Pull, PullMethod, Repository, Review
+from deck.core.github.records import Check, Pull, Repository, Review
+from deck.core.merging import Method
 from deck.core.times import parse_time
 from deck.github.shapes import at, commit, flag, items, number, text
 
-_METHOD_FLAGS: dict[PullMethod, str] = {
+_METHOD_FLAGS: dict[Method, str] = {
     "merge": "allow_merge_commit",
     "squash": "allow_squash_merge",
     "rebase": "allow_rebase_merge",

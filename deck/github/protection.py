@@ -4,8 +4,9 @@ from collections import defaultdict
 from dataclasses import replace
 from typing import Any
 
-from deck.core.github.records import METHODS, PullMethod, Repository
+from deck.core.github.records import METHODS, Repository
 from deck.core.github.rules import CLASSIC, BranchRules, Required, Ruleset
+from deck.core.merging import Method
 from deck.github.replies import GitHubError
 from deck.github.scope import Scope
 from deck.github.shapes import at, commit, flag, items, number, text
@@ -24,7 +25,7 @@ query Classic($owner: String!, $name: String!, $branch: String!, $ref: String!) 
   }
 }"""
 _BYPASS = {"always": True, "pull_requests_only": True, "exempt": True, "never": False}
-_LINEAR: tuple[PullMethod, ...] = ("squash", "rebase")
+_LINEAR: tuple[Method, ...] = ("squash", "rebase")
 _NOT_ABOUT_MERGING = ("creation", "deletion", "non_fast_forward", "copilot_code_review")
 _REVIEW_DEMANDS = {
     "require_code_owner_review": "code owners",
@@ -180,5 +181,5 @@ def _required(entries: list[Any], app_key: str) -> tuple[Required, ...]:
     )
 
 
-def _queue_method(word: str) -> PullMethod:
+def _queue_method(word: str) -> Method:
     return next((each for each in METHODS if each == word.lower()), "merge")

@@ -2,13 +2,13 @@
 
 import re
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 from deck.core.diagnostics import Diagnostic
 from deck.core.github.addresses import RepoName
+from deck.core.merging import Method
 
-PullMethod = Literal["merge", "squash", "rebase"]
-METHODS: tuple[PullMethod, ...] = ("merge", "squash", "rebase")
+METHODS: tuple[Method, ...] = get_args(Method)
 MergeKind = Literal["merged", "queued", "pending", "refused", "head_moved", "limited", "unknown"]
 
 
@@ -29,8 +29,8 @@ class Repository:
     name: RepoName  # today's, if it has been renamed
     default_branch: str = ""
     archived: bool = False
-    methods: tuple[PullMethod, ...] = ()
-    unknown_methods: tuple[PullMethod, ...] = ()  # hidden from those who cannot write
+    methods: tuple[Method, ...] = ()
+    unknown_methods: tuple[Method, ...] = ()  # hidden from those who cannot write
     can_push: bool | None = None
     is_admin: bool | None = None
 

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from deck.core.github.records import METHODS, Pull, PullMethod, Repository
+from deck.core.github.records import METHODS, Pull, Repository
+from deck.core.merging import Method
 
 CLASSIC = "branch protection"
 
@@ -25,8 +26,8 @@ class Ruleset:
     strict: bool | None = False  # a head must hold the base's tip
     approvals: int = 0
     dismisses_stale: bool | None = False
-    methods: tuple[PullMethod, ...] = METHODS
-    queue: PullMethod | None = None  # the merge queue's method
+    methods: tuple[Method, ...] = METHODS
+    queue: Method | None = None  # the merge queue's method
     unjudged: tuple[str, ...] = ()  # rules that only GitHub can judge
 
 
@@ -52,13 +53,13 @@ class BranchRules:
         return any(each.strict for each in self.rulesets)
 
     @property
-    def queue(self) -> PullMethod | None:
+    def queue(self) -> Method | None:
         return next((each.queue for each in self.rulesets if each.queue), None)
 
 
 def allowed_methods(
     repository: Repository, rules: BranchRules, pull: Pull | None = None
-) -> tuple[PullMethod, ...]:
+) -> tuple[Method, ...]:
     """Those known to be allowed. A merge queue leaves no choice."""
     if rules.queue:
         return (rules.queue,)

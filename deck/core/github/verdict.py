@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from deck.core.gates import GateResult
 from deck.core.github.checks import fold_checks
-from deck.core.github.records import Checks, Pull, PullMethod, QueueEntry, Repository, Review
+from deck.core.github.records import Checks, Pull, QueueEntry, Repository, Review
 from deck.core.github.rules import BranchRules, allowed_methods
-from deck.core.merging import Blocker
+from deck.core.merging import Blocker, Method
 from deck.core.text import count, listed
 
 _FAMILIAR = ("behind", "blocked", "clean", "dirty", "draft", "has_hooks", "unknown", "unstable")
@@ -30,7 +30,7 @@ class PullFacts:
 class Verdict:
     gates: tuple[GateResult, ...]
     apart: tuple[GateResult, ...]
-    methods: tuple[PullMethod, ...]
+    methods: tuple[Method, ...]
     blockers: tuple[Blocker, ...]  # those of the gates among them
 
 
@@ -100,7 +100,7 @@ def _of_merge_state(facts: PullFacts, behind: bool) -> Iterator[Blocker]:
         yield Blocker("pull_behind", f"The rules want it up to date with {pull.target}. {update}.")
 
 
-def _of_rules(facts: PullFacts, methods: tuple[PullMethod, ...]) -> Iterator[Blocker]:
+def _of_rules(facts: PullFacts, methods: tuple[Method, ...]) -> Iterator[Blocker]:
     target = facts.pull.target
     if facts.repository.archived:
         yield Blocker("repository_archived", "The repository is archived. Unarchive it first.")
