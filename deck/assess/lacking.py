@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from deck.assess.following import Followed
-from deck.assess.jobs import job_for
+from deck.assess.jobs import job_for, job_in
 from deck.assess.survey import Survey
 from deck.core.standing import Standing
 from deck.core.tasks.check import CHECK
@@ -51,16 +51,7 @@ def _of_round(followed: Followed, run_dir: RunDir) -> Job | None:
     gates = tuple(name for name in current.gates if name in policy.gates)
     if project.mirror.tree_of(current.head) != current.tree or (CHECK in gates and not handoff):
         return None
-    return Job(
-        run_dir=run_dir,
-        workspace=project.workspace,
-        forge=forge.address,
-        mirror=project.mirror.path,
-        policy=policy,
-        base=forge.policy_commit,
-        tasks=(Task(current.tree, gates),),
-        allow_unsandboxed=False,
-    )
+    return job_in(project, forge, run_dir, policy, Task(current.tree, gates))
 
 
 def _what_lacks(job: Job) -> Job | None:

@@ -1,5 +1,8 @@
 """Does what a run's procedure has made due: starts gates, and asks for merges."""
 
+from dataclasses import replace
+
+from deck.assess.jobs import job_in
 from deck.assess.moves import Moves
 from deck.core.diagnostics import DeckError, Diagnostic, error
 from deck.core.gates import UNDER_WAY
@@ -10,7 +13,7 @@ from deck.engine.tasks import branches
 from deck.engine.tasks.admitting import cannot_verify
 from deck.engine.workbench import Workbench
 from deck.verify import launch
-from deck.verify.job import Job, Task
+from deck.verify.job import Task
 from deck.verify.sandbox import find_sandbox
 
 _MAX_MOVES = 20  # in one call, should a procedure loop through gates that have all run
@@ -99,16 +102,7 @@ def _launch(bench: Workbench, moves: Moves, tree: str, gates: list[str], *, agai
     if forge is None or policy is None:
         message = "The gates cannot run, since the forge's policy cannot be read."
         raise error("policy_missing", moves.run_dir.run_id, message, "Run `deck doctor`.")
-    job = Job(
-        run_dir=moves.run_dir,
-        workspace=bench.workspace,
-        forge=forge.address,
-        mirror=bench.project.mirror.path,
-        policy=policy,
-        base=forge.policy_commit,
-        tasks=(Task(tree, tuple(gates)),),
-        allow_unsandboxed=not moves.course.commands.keys() & set(gates),
-        again=again,
-    )
-    launch.start(job)
+    job = job_in(bench.project, forge, moves.run_dir, policy, Task(tree, tuple(gates)))
+    unsandboxed = not moves.course.commands.keys() & set(gates)
+    launch.start(replace(job, allow_unsandboxed=unsandboxed, again=again))
     followed.witness.findings(tree, fresh=True)

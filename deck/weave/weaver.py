@@ -4,9 +4,11 @@ import contextlib
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from dataclasses import replace
 from graphlib import TopologicalSorter
 
 from deck.assess.following import Followed, follow
+from deck.assess.jobs import job_in
 from deck.assess.moves import Moves, moving
 from deck.assess.survey import Survey
 from deck.assess.weaves.items import records_of
@@ -19,7 +21,6 @@ from deck.core.weaving.records import Aside, Attempt, Weaving
 from deck.core.weaving.search import Members, Search
 from deck.github.token import take_token
 from deck.store.config import load_config
-from deck.verify.job import Job
 from deck.verify.verifier import Verifier
 from deck.weave import results
 from deck.weave.launch import Task
@@ -88,16 +89,8 @@ class _Weaver:
         self._forge, self._policy, self._weaving = forge, policy, _own(followed, task)
         self._batch = self._weaving.batch
         self._loom = loom_for(self._project, forge, self._batch)
-        self._job = Job(
-            run_dir=self._run_dir,
-            workspace=self._project.workspace,
-            forge=forge.address,
-            mirror=self._project.mirror.path,
-            policy=policy,
-            base=self._loom.base,
-            tasks=(),
-            allow_unsandboxed=task.licence.unsandboxed,
-        )
+        job = job_in(self._project, forge, self._run_dir, policy)
+        self._job = replace(job, base=self._loom.base, allow_unsandboxed=task.licence.unsandboxed)
         self._runner = Runner(self._job, (self._weaving.since or 0) if self._batch.again else 0)
         self._search = Search(self._batch, self, [])
         self._paths: dict[str, set[str]] = {}
