@@ -66,6 +66,9 @@ def print_detail(detail: Detail) -> None:
     )
     _section("The agent may", [(each.action, each.description) for each in detail.next_options])
     _section("Risk flags", [(flag,) for flag in detail.risk_flags])
+    if run.need == "merge":
+        say()
+        say("It is ready for a reviewer, who opens `deck` to read the diff and sign.")
 
 
 def _of_pull(survey: Survey, wanted: str) -> str | None:

@@ -38,6 +38,7 @@ def test_the_real_commands_print_the_promised_json(world):
         "blockers": [],
     }
     assert {name: shown["merge"][name] for name in promised} == promised
+    assert "ready for a reviewer, who opens `deck`" in world.deck("show", run).stdout
 
 
 def test_asking_again_reuses_the_open_run_and_voids_the_old_claim(tmp_path):
