@@ -58,6 +58,6 @@ def _by_section() -> dict[str, list[tuple[str, str]]]:
 
 
 def _section(name: str, entries: Sequence[tuple[str, str]]) -> list[Content]:
-    room = max(7, *(len(keys) for keys, _ in entries)) + 2
+    room = max([6, *(len(keys) for keys, _ in entries)]) + 2
     rows = (line(cell(ink(keys, f"bold {ACCENT}"), room), ink(text)) for keys, text in entries)
     return [heading(name), *rows]
