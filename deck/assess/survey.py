@@ -181,6 +181,7 @@ class Survey:
             seen = Seen(run_dir.read().run) if brief else Notes(run_dir).read_journal()
             outlook = self._look(run_dir, seen, reading, entry.commit if entry else None)
             row = outlook.row(summary)
+            row = summary if row == summary else row  # One object less to hold for each run.
             over = row.waiting_on is None and (summary.waiting_on is None or bool(entry))
             self._keep(kept, row, seen.run if over else None, reading)
         except DeckError as cause:

@@ -4,7 +4,7 @@ import subprocess
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 from deck.core.diagnostics import error
@@ -17,7 +17,7 @@ from deck.lock.signature import named_key
 from deck.store.state import StateFile
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Entry:
     """One first-parent commit of a protected branch."""
 
@@ -48,14 +48,20 @@ class Entry:
 
 
 def _restored(kept: dict[str, Any]) -> Entry:
-    fields = {name: _frozen(value) for name, value in kept.items()}
+    fields = {name: _frozen(value) for name, value in kept.items() if name != "override"}
     if override := kept.get("override"):
         fields["override"] = Override(**{name: _frozen(each) for name, each in override.items()})
     return Entry(**fields)
 
 
 def _frozen(value: Any) -> Any:
-    return tuple(map(_frozen, value)) if isinstance(value, list) else value
+    return _shared(tuple(map(_frozen, value)) if isinstance(value, list) else value)
+
+
+@lru_cache(maxsize=64, typed=True)
+def _shared(value: Any) -> Any:
+    """Neighbouring entries repeat names, keys and commits, and thousands of them are held."""
+    return value
 
 
 @contextmanager

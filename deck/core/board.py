@@ -1,12 +1,16 @@
 """Everything on the deck at one moment, and what passes through the merge dialog."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from deck.core.diagnostics import Diagnostic
 from deck.core.hosts import Host
-from deck.core.merging import Assessment, Method
 from deck.core.runs import RunKey, Summary
+
+if TYPE_CHECKING:
+    from deck.core.merging import Assessment, Method
 
 LockLevel = Literal["enforced", "restricted", "advisory", "unknown"]
 

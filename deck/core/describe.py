@@ -1,5 +1,7 @@
 """A run as its own journal tells it. `assess` then corrects whatever must be checked."""
 
+from sys import intern
+
 from deck.core import risks
 from deck.core.journal import Event, Run
 from deck.core.runs import Detail, Moment, Need, Summary, WaitingOn
@@ -18,17 +20,17 @@ def summarise(run: Run, source: str, *, view_only: bool) -> Summary:
     if state == risks.FLAGGED:
         need, waiting_on = ("stopped", None) if run.archived else ("blocked", "human")
         note = f"{count(len(risks.denials(run.events)), 'call')} denied"
-    return Summary(
+    return Summary(  # Thousands are held, so the words that recur are shared.
         source=source,
         run_id=run.run_id,
-        state=state,
+        state=intern(state),
         waiting_on=waiting_on,
         need=need,
-        repo=run.repo,
+        repo=run.repo and intern(run.repo),
         task=run.task,
-        mode=run.mode,
-        procedure=run.procedure,
-        note=note,
+        mode=run.mode and intern(run.mode),
+        procedure=run.procedure and intern(run.procedure),
+        note=intern(note),
         created_at=run.created_at,
         updated_at=run.updated_at,
         archived=run.archived,

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from deck.core.comments import Comment
 from deck.core.gates import Content, GateResult
-from deck.core.grounding.records import Grounding
-from deck.core.merging import Assessment, Gap
 from deck.core.text import count
 
 if TYPE_CHECKING:
+    from deck.core.grounding.records import Grounding
+    from deck.core.merging import Assessment, Gap
     from deck.core.rereading import Progress
     from deck.core.tasks.handoff import Handoff
     from deck.core.weaving.matrix import Weave
@@ -159,7 +159,7 @@ class Detail:
     track: tuple[Step, ...] = ()
     gates: tuple[GateResult, ...] = ()
     items: Mapping[str, str] = field(default_factory=dict)  # plan item -> its reported status
-    gaps: tuple[Gap, ...] = ()
+    gaps: "tuple[Gap, ...]" = ()
     decisions: tuple[Decision, ...] = ()
     pending_decision: PendingDecision | None = None
     next_options: tuple[Option, ...] = ()
@@ -167,14 +167,13 @@ class Detail:
     feedback: tuple[Feedback, ...] = ()
     timeline: tuple[Moment, ...] = ()
     artifacts: tuple[Artifact, ...] = ()
-    merge: Assessment | None = None
+    merge: "Assessment | None" = None
     handoff: "Handoff | None" = None
     weave: "Weave | None" = None
     progress: "Progress | None" = None  # only on a reviewer's desk
+    grounding: "Grounding | None" = None  # its own plan, or the one that its request rests on
 
     @property
-    def change(self) -> Assessment | None:
+    def change(self) -> "Assessment | None":
         """What there is to read: the request's candidate, or before that a task's patch."""
         return self.merge or (self.handoff.patched if self.handoff else None)
-
-    grounding: Grounding | None = None  # its own plan, or the one that its request rests on

@@ -3,7 +3,6 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from statistics import fmean
 from typing import Literal
 
 from deck.core.gates import UNDER_WAY, GateResult
@@ -97,7 +96,7 @@ def tally(records: Iterable[Record | None]) -> Trust:
         else:
             undecided += 1
     bands = [
-        Band(name, fmean(sure for sure, _ in runs), Counter(fate for _, fate in runs))
+        Band(name, sum(sure for sure, _ in runs) / len(runs), Counter(fate for _, fate in runs))
         for name, runs in banded.items()
         if runs
     ]

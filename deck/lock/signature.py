@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import base64
+import hashlib
 import os
 import subprocess
 import tempfile
-from functools import lru_cache
 
 _HEADER = b"SSHSIG\x00\x00\x00\x01"
+_MOST_VERDICTS = 8192
+_verdicts: dict[bytes, bool] = {}
 
 
 def named_key(signature: str) -> str | None:
@@ -25,7 +27,6 @@ def named_key(signature: str) -> str | None:
     return f"{kind} {base64.b64encode(key).decode()}"
 
 
-@lru_cache(maxsize=512)
 def signer(payload: bytes, signature: str, namespace: str) -> str | None:
     """The public key that really signed `payload`, or None. Whether to trust it is not judged.
 
@@ -34,6 +35,16 @@ def signer(payload: bytes, signature: str, namespace: str) -> str | None:
     key = named_key(signature) if signature.isascii() else None
     if key is None:
         return None
+    # By digest, since a payload can be large. Neither text can hold the separator.
+    asked = hashlib.sha256(f"{namespace}\xff{signature}\xff".encode() + payload).digest()
+    if (good := _verdicts.get(asked)) is None:
+        if len(_verdicts) >= _MOST_VERDICTS:
+            _verdicts.clear()
+        good = _verdicts[asked] = _verifies(key, payload, signature, namespace)
+    return key if good else None
+
+
+def _verifies(key: str, payload: bytes, signature: str, namespace: str) -> bool:
     with tempfile.TemporaryDirectory(prefix="deck-") as folder:
         for name, text in (("signers", f"signer {key}\n"), ("signature", signature)):
             with open(os.path.join(folder, name), "w", encoding="ascii") as file:
@@ -47,7 +58,7 @@ def signer(payload: bytes, signature: str, namespace: str) -> str | None:
             capture_output=True,
             timeout=30,
         )
-    return key if result.returncode == 0 else None
+    return result.returncode == 0
 
 
 def _field(blob: bytes) -> bytes:

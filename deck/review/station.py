@@ -14,6 +14,7 @@ from deck.assess.jobs import job_for
 from deck.assess.moves import moving
 from deck.assess.strength import lock_strength
 from deck.assess.survey import Judged, Reading, Survey
+from deck.collecting import hand_back
 from deck.core.board import Alarm, Lock
 from deck.core.describe import UNCONFIRMED
 from deck.core.diagnostics import DeckError, Diagnostic
@@ -127,6 +128,8 @@ class Station:
         told = self._check()
         done = last_turn and not self._work
         self.loading = self.loading and not done
+        if done:
+            hand_back()
         if told or moved or not self._work or time.monotonic() - self._told_at > _TELL_SECONDS:
             self._publish(told, force=done or moved)
         if done or time.monotonic() > self._save_at:

@@ -39,4 +39,6 @@ class Worklist:
         run_id = next(iter(lane))
         for each in self._lanes.values():
             each.pop(run_id, None)
+        if not lane:
+            lane.clear()  # This frees its table.
         return run_id

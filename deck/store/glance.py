@@ -8,8 +8,8 @@ from pathlib import Path
 
 from deck.core.diagnostics import DeckError
 from deck.core.runs import Summary
-from deck.store import pace
-from deck.store.index import Index, for_now, index_of, mark_of
+from deck.store import files, pace
+from deck.store.index import Index, for_now, index_of
 from deck.store.journal import JOURNAL
 from deck.store.native import NativeReader
 from deck.store.reader import Place
@@ -52,18 +52,25 @@ class Glance:
 
 def _rows(reader: NativeReader, index: Index, run_ids: Sequence[str]) -> Iterator[Summary]:
     to_read = _MOST_READ
-    for run_id in run_ids:
-        pace.give_way()
-        # The journal's stamp will do: none of these rows says what evidence could make untrue.
-        if (stamp := reader.place.stamp(f"{run_id}/{JOURNAL}")) is None:
-            continue
+    # The journal's stamp will do: none of these rows says what evidence could make untrue.
+    for run_id, journal in _journals(reader.place, run_ids):
         entry = index.get(run_id)
-        if entry and entry.mark.startswith(f"{mark_of((stamp,))} "):
+        if entry and entry.has_journal(journal):
             yield for_now(entry.account, entry)
         elif (to_read := to_read - 1) >= 0:
             with contextlib.suppress(DeckError):
                 if row := reader.read(run_id):
                     yield for_now(row.summary, None)
+
+
+def _journals(place: Place, run_ids: Sequence[str]) -> Iterator[tuple[str, os.stat_result]]:
+    with files.folder(place.root, *place.parts) as held:
+        for run_id in run_ids:
+            pace.give_way()
+            try:
+                yield run_id, os.lstat(f"{run_id}/{JOURNAL}", dir_fd=held)
+            except OSError:
+                continue
 
 
 def _workspace(spec: str) -> Workspace | None:

@@ -6,11 +6,15 @@ run's stamp is the same. Any fault in the file costs a slower launch, and nothin
 
 import contextlib
 import json
+import os
 import threading
 import time
 import weakref
-from collections.abc import Collection, Iterator
+from collections import deque
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
+from functools import lru_cache
+from itertools import repeat
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
@@ -28,18 +32,22 @@ from deck.store.reader import Stamp
 INDEX_VERSION = 1
 _ALL = [each.name for each in fields(Summary)]
 _FIELDS = _ALL[: _ALL.index("draft") + 1]  # A workspace's own runs use none of the later ones.
-_HEADER = {"version": INDEX_VERSION, "deck": __version__, "fields": _FIELDS}
+_LATER = [each.default for each in fields(Summary)[len(_FIELDS) :]]
+_HEADER = {"version": INDEX_VERSION, "deck": __version__, "columns": ["mark", "checked", *_FIELDS]}
+_BITS = 60
 _LINE = 250  # runs
 _TICK = 20_000_000  # Two writes within this many nanoseconds may get the same time.
+
+Checked = tuple[dict[str, Any], str | None]
 
 
 @dataclass(slots=True)
 class Entry:
-    mark: str
+    mark: int
     account: Summary  # as its journal tells it
     # Both are set at once: how the checked row differed, and the forge's facts that it rested on.
     # With no facts, it only says where an open run last stood.
-    checked: tuple[dict[str, Any], str | None] | None = None
+    checked: Checked | None = None
 
     def row(self) -> Summary | None:
         """The finished row that deck last found. Whether the forge still agrees is not known."""
@@ -48,10 +56,20 @@ class Entry:
             return None
         return replace(self.account, **changes) if changes else self.account
 
+    def has_journal(self, status: os.stat_result) -> bool:
+        """Whether it was made from the journal as it is now. Unlike mtime, ctime cannot be set."""
+        return self.mark >> _BITS == _digest(status.st_ino, status.st_size, status.st_ctime_ns)
 
-def mark_of(stamp: tuple[Stamp | None, ...]) -> str:
-    """Unlike mtime, ctime cannot be set."""
-    return " ".join([f"{one.inode} {one.size} {one.changed}" if one else "-" for one in stamp])
+
+def mark_of(stamp: tuple[Stamp | None, ...]) -> int:
+    """The journal's digest, with the evidence folder's below it. Never 0."""
+    journal, *rest = [_digest(one.inode, one.size, one.changed) if one else 0 for one in stamp]
+    return (journal << _BITS) + _digest(*rest)
+
+
+def _digest(*numbers: int) -> int:
+    """Unlike that of text, the hash of numbers is the same in every process."""
+    return hash(numbers) % ((1 << _BITS) - 1) + 1
 
 
 def for_now(account: Summary, entry: Entry | None) -> Summary:
@@ -76,9 +94,9 @@ class Index:
         self.unsaved = False
 
     def get(self, run_id: str) -> Entry | None:
-        while run_id not in self._entries and self._read_on():
+        while (entry := self._entries.get(run_id)) is None and self._read_on():
             pass
-        return self._entries.get(run_id)
+        return entry or self._entries.get(run_id)
 
     def leading(self) -> list[str]:
         """The runs that were open last time, and the newest."""
@@ -90,7 +108,7 @@ class Index:
         """`stamp` was taken before the run was read."""
         recent = time.time_ns() - _TICK
         racy = any(one and (one.unsettled or one.changed > recent) for one in stamp)
-        mark = mark_of(stamp) if reusable and not racy else ""  # No stamp's mark is empty.
+        mark = mark_of(stamp) if reusable and not racy else 0
         known = self.get(account.run_id)
         if not (mark and known and (known.mark, known.account) == (mark, account)):
             self._entries[account.run_id], self.unsaved = Entry(mark, account), True
@@ -105,7 +123,7 @@ class Index:
         if facts is None or changes.keys() - _FIELDS:
             changes, facts = {"waiting_on": row.waiting_on}, None
         if entry.checked != (changes, facts):
-            entry.checked, self.unsaved = (changes, facts), True
+            entry.checked, self.unsaved = _checked(changes, facts), True
 
     def save(self, present: Collection[str]) -> None:
         """Keep the entries of the runs that are `present`."""
@@ -148,10 +166,34 @@ def _entries_in(path: Path) -> Iterator[list[Entry]]:
         for line in file:
             pace.give_way()
             marks, checked, *columns = json.loads(line)
-            accounts = map(Summary, *map(_shared, columns))
-            facts = _shared([each and each[1] for each in checked])
-            pairs = (each and (each[0], fact) for each, fact in zip(checked, facts, strict=True))
-            yield list(map(Entry, marks, accounts, pairs))
+            pairs = [each and _checked(*each) for each in checked]
+            yield list(map(Entry, marks, _accounts(columns), pairs))
+
+
+def _accounts(columns: Sequence[list[Any]]) -> list[Summary]:
+    """Filled a column at a time, which takes a third of the time of a frozen record's own way."""
+    (size,) = set(map(len, columns))
+    accounts = [object.__new__(Summary) for _ in range(size)]
+    for name, values in zip(_ALL, (*map(_shared, columns), *map(repeat, _LATER)), strict=True):
+        deque(map(getattr(Summary, name).__set__, accounts, values), maxlen=0)
+    return accounts
+
+
+def _checked(changes: dict[str, Any], facts: str | None) -> Checked:
+    if not changes:
+        return _as_told(facts)
+    return {name: _word(value) for name, value in changes.items()}, facts
+
+
+@lru_cache(maxsize=16, typed=True)
+def _word(value: object) -> object:
+    return value
+
+
+@lru_cache(maxsize=64)
+def _as_told(facts: str | None) -> Checked:
+    """Most finished runs share one of a few."""
+    return {}, facts
 
 
 def _shared(column: list[Any]) -> Iterator[Any]:

@@ -1,5 +1,7 @@
 """What a reviewer does to the run on screen: each act is a dialog, or one call to the desk."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
@@ -8,13 +10,13 @@ from textual.widget import AwaitMount
 
 from deck.core.board import Alarm
 from deck.core.diagnostics import DeckError
-from deck.core.merging import Gap
 from deck.core.runs import Detail, RunKey, Summary
 from deck.core.text import clean
 from deck.ui.background import in_background
 from deck.ui.layout import Layout
 
 if TYPE_CHECKING:
+    from deck.core.merging import Gap
     from deck.review.desk import Desk
     from deck.ui.dialogs.answer import AnswerDialog
     from deck.ui.dialogs.sign_answer import SignAnswerDialog
@@ -23,7 +25,7 @@ if TYPE_CHECKING:
 class Acts:
     """A dialog that signs is pushed before its method returns, so the next key goes to it."""
 
-    def __init__(self, screen: Layout, desk: Callable[[], "Desk"]) -> None:
+    def __init__(self, screen: Layout, desk: Callable[[], Desk]) -> None:
         self._screen, self._desk = screen, desk
         self._question: tuple[RunKey, Callable[[Detail | None], None]] | None = None
 
@@ -103,7 +105,7 @@ class Acts:
         if self._question and (now is None or now.summary.key == self._question[0]):
             self._question[1](now)
 
-    def _ask(self, detail: Detail, dialog: "AnswerDialog | SignAnswerDialog") -> AwaitMount:
+    def _ask(self, detail: Detail, dialog: AnswerDialog | SignAnswerDialog) -> AwaitMount:
         def closed(_: object) -> None:
             if self._question and self._question[1] == dialog.follow:
                 self._question = None

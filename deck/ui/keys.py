@@ -1,12 +1,16 @@
 """Which keys apply to what is on screen, and why the others do not. The table is in core/keys."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from deck.core.keys import Key
-from deck.core.merging import Gap
 from deck.core.risks import holds_only_denials
 from deck.core.runs import Detail
-from deck.core.team.blocking import cosigns, in_the_way
 from deck.core.text import count
-from deck.ui.views.gaps import jumps
+
+if TYPE_CHECKING:
+    from deck.core.merging import Gap
 
 TABS = ("overview", "diff", "gates", "gaps", "decisions", "timeline", "artifacts", "weave")
 TAB_KEYS = tuple(
@@ -58,6 +62,9 @@ def why_off(action: str, detail: Detail | None, *, read_only: bool) -> str | Non
         return "This run has already landed."
     if action == "verify" and merge.candidate.tree is None:
         return "There is no merged tree to run the gates on. The overview says why."
+
+    from deck.core.team.blocking import in_the_way
+
     blockers = in_the_way(merge, overriding=action == "override")
     if action in ("merge", "override") and blockers:
         shown = [blocker.message for blocker in blockers[:3]]
@@ -112,6 +119,8 @@ def footer_keys(
         pairs += [("/", "filter"), ("enter", "open"), ("[ ]", "tabs"), ("T", "trust")]
         return pairs + ([("space", "mark")] if _can_mark(detail) and not read_only else [])
     if place == "gaps":
+        from deck.ui.views.gaps import jumps
+
         return [("esc", "back"), *jumps(gap), *pairs, ("[ ]", "tabs")]
     local = _VIEWER_KEYS.get(place, _SEARCH) if in_viewer else _LIST_KEYS.get(place, [])
     if place in _LIST_KEYS and not (detail and getattr(detail, place)):
@@ -120,6 +129,8 @@ def footer_keys(
 
 
 def _acts(place: str, detail: Detail, tab: str) -> dict[str, tuple[str, str]]:
+    from deck.core.team.blocking import cosigns
+
     asked, paused = detail.pending_decision, detail.summary.need == "paused"
     verb = "co-sign" if detail.merge and cosigns(detail.merge) else "merge"
     acts = {"merge": ("m", verb), "override": ("O", "override")}

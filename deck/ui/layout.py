@@ -1,5 +1,7 @@
 """The screen's panes, and the keys that only move about in them."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
@@ -10,7 +12,6 @@ from textual.screen import Screen
 from textual.widgets import Input, Static
 
 from deck.core.diagnostics import Diagnostic
-from deck.core.merging import Gap
 from deck.ui.views import queue
 from deck.ui.views.ink import WARN, cell, ink
 from deck.ui.widgets.detail import DetailPane
@@ -19,6 +20,7 @@ from deck.ui.widgets.notice import Notice
 from deck.ui.widgets.rows import Rows
 
 if TYPE_CHECKING:
+    from deck.core.merging import Gap
     from deck.review.desk import Desk
 
 _WIDE = 120
@@ -29,7 +31,7 @@ class Layout(Screen[None]):
 
     AUTO_FOCUS = "#queue"
 
-    def __init__(self, desk: Callable[[], "Desk"]) -> None:
+    def __init__(self, desk: Callable[[], Desk]) -> None:
         super().__init__()
         self.header, self.banner, self.footer = Bar(id="header"), Bar(id="alarm"), Bar(id="footer")
         self.hosts = Bar(id="hosts")

@@ -1,5 +1,7 @@
 """The queue's marks, and the two acts on a weave: starting one, and dropping an item."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import TYPE_CHECKING
@@ -7,7 +9,6 @@ from typing import TYPE_CHECKING
 from textual.content import Content
 
 from deck.core.diagnostics import DeckError
-from deck.core.merging import Candidate
 from deck.core.runs import RunKey, Summary
 from deck.core.text import clean
 from deck.ui.background import in_background
@@ -15,6 +16,7 @@ from deck.ui.layout import Layout
 from deck.ui.views import queue
 
 if TYPE_CHECKING:
+    from deck.core.merging import Candidate
     from deck.review.desk import Desk
 
 _READ_ONLY = "This deck is read-only. Start it without --read-only to act."
@@ -22,7 +24,7 @@ Draw = Callable[[queue.Row, int], Content]
 
 
 class Weaving:
-    def __init__(self, screen: Layout, desk: Callable[[], "Desk"]) -> None:
+    def __init__(self, screen: Layout, desk: Callable[[], Desk]) -> None:
         self._screen, self._desk = screen, desk
         self._marked: dict[RunKey, None] = {}
         self._started: RunKey | None = None  # to be selected once it is in the queue

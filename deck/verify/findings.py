@@ -111,7 +111,7 @@ def _stamp(root: Path, parts: tuple[str, ...]) -> tuple[int, ...]:
     return (info.st_ino, info.st_size, info.st_mtime_ns, info.st_ctime_ns)
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=256)  # Parsed evidence is large, and its signature's verdict is kept anyway.
 def _checked(
     root: Path, parts: tuple[str, ...], _stamp: tuple[int, ...]
 ) -> Attempt | NewerAttempt | None:
@@ -127,7 +127,7 @@ def _checked(
     return Attempt(evidence, signature.signer(payload, signed, NAMESPACE), digest(payload), None)
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=1024)
 def _digest_of(root: Path, parts: tuple[str, ...], _stamp: tuple[int, ...]) -> str | None:
     data = files.read(root, *parts)
     return None if data is None else digest(data)

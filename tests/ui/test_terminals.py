@@ -92,3 +92,4 @@ def test_the_first_frame_waits_for_no_heavy_import():
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     heavy = {"pydantic", "yaml", "jsonschema", "github", "mcp", "watchfiles", "deck.assess"}
     assert not heavy.intersection(loaded)
+    assert "deck.core.merging" not in loaded

@@ -1,12 +1,18 @@
 """The glyph, word and colour of each status. No colour appears without the other two."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from textual.content import Content
 
 from deck.core.describe import UNCONFIRMED
 from deck.core.gates import GateResult, GateStatus
-from deck.core.merging import Gap, GapSeverity
 from deck.core.runs import Need, Summary
 from deck.ui.views.ink import ACCENT, BAD, GOOD, MUTED, WARN, ink
+
+if TYPE_CHECKING:
+    from deck.core.merging import Gap, GapSeverity
 
 _NEEDS: dict[Need, tuple[str, str]] = {
     "merge": ("◆", ACCENT),

@@ -14,13 +14,13 @@ from textual.content import Content
 from textual.events import Click
 from textual.widget import Widget
 
-from deck.core.merging import Gap
 from deck.core.runs import Detail, RunKey
 from deck.ui.keys import TABS
 from deck.ui.views import bars
 from deck.ui.widgets.lines import Bar, Page
 
 if TYPE_CHECKING:
+    from deck.core.merging import Gap
     from deck.core.weaving.matrix import Row
     from deck.review.desk import Desk
     from deck.ui.widgets.tabs import Tab
