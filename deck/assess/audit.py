@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from deck import pace
 from deck.assess.acknowledgements import DELETED, Acknowledgement
 from deck.assess.anchors import rules_at
 from deck.assess.pins import Pin
@@ -164,6 +165,7 @@ class Auditor:
         return entries, trusted
 
     def _entry(self, verdicts: Verdicts, commit: str, branch: str, rules: Rules) -> Entry:
+        pace.give_way()
         entry = verdicts.on(commit, branch)
         if entry.policy in self._doubted and not all(map(rules.reviewer_with, entry.keys)):
             reason = "its signer was listed by a change to the policy that nobody approved"

@@ -1,6 +1,7 @@
 """One source's runs, each one checked. The CLI and the TUI both look through this."""
 
 import contextlib
+import threading
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -59,6 +60,7 @@ class Survey:
         self.problem: Diagnostic | None = None  # why requests cannot be judged
         self.key: Path | None = None  # the caller's, where it is not the remembered one
         self._project: Project | None = None
+        self._reading_lock = threading.RLock()
 
     @property
     def project(self) -> Project | None:
@@ -88,12 +90,14 @@ class Survey:
     def read(self) -> Reading:
         """Ask the forge and the workspace afresh. Raises DeckError."""
         project = self._own_project()
-        try:
-            reading = Reading(project, project.read_forge(), project.read_branches())
-        except DeckError as cause:
-            self.reading, self.problem = None, cause.diagnostic
-            raise
-        self.reading, self.problem = reading, reading.forge.problem or reading.forge.policy_problem
+        with self._reading_lock:
+            try:
+                reading = Reading(project, project.read_forge(), project.read_branches())
+            except DeckError as cause:
+                self.reading, self.problem = None, cause.diagnostic
+                raise
+            self.reading = reading
+            self.problem = reading.forge.problem or reading.forge.policy_problem
         return reading
 
     def try_read(self) -> None:
@@ -122,10 +126,12 @@ class Survey:
         """Raises DeckError."""
         _, run_dir = self.own(run_id)
         seen = Notes(run_dir).read_journal()
-        if self.reading is None and seen.run.request:
-            self.read()
-        elif self.reading is None and self.problem is None:
-            self.try_read()
+        if self.reading is None:
+            with self._reading_lock:  # Whoever is reading the forge just now reads it for all.
+                if self.reading is None and seen.run.request:
+                    self.read()
+                elif self.reading is None and self.problem is None:
+                    self.try_read()
         return self._look(run_dir, seen, self.reading)
 
     def has_landed(self, run_dir: RunDir) -> bool:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO
 
+from deck import pace
 from deck.core.diagnostics import error
 
 _PLAIN_VARIABLES = ("PATH", "HOME", "USER", "LOGNAME", "TMPDIR", "TZ")
@@ -81,6 +82,7 @@ def run(
     timeout: float = 120,
 ) -> Result:
     """Run a program in a session of its own, so that it cannot prompt over the screen."""
+    pace.give_way()
     try:
         process = subprocess.Popen(
             argv,

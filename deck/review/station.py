@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from deck import pace
 from deck.assess.jobs import job_for
 from deck.assess.moves import moving
 from deck.assess.strength import lock_strength
@@ -23,7 +24,6 @@ from deck.core.runs import Summary
 from deck.review.github.watching import Watching, header_note
 from deck.review.open_runs import OpenRuns
 from deck.review.worklist import Lane, Worklist
-from deck.store import pace
 from deck.store.index import for_now
 from deck.store.source import Source
 from deck.verify import launch

@@ -5,7 +5,7 @@ from collections import OrderedDict
 from collections.abc import Iterable, Iterator
 from typing import Literal, get_args
 
-from deck.store import pace
+from deck import pace
 
 Lane = Literal["changed", "open", "finished"]
 

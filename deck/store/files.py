@@ -15,6 +15,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from deck import pace
 from deck.core.diagnostics import DeckError, Diagnostic, error
 from deck.core.gates import Content
 
@@ -37,6 +38,7 @@ class Arriving(Content):
 @contextlib.contextmanager
 def folder(root: Path, *parts: str, create: bool = False) -> Iterator[int]:
     """A descriptor of `root/parts`. `root` itself may be reached through links. Raises OSError."""
+    pace.give_way()
     held = os.open(root, os.O_RDONLY | os.O_DIRECTORY)
     try:
         for part in parts:

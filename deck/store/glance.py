@@ -6,9 +6,10 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from deck import pace
 from deck.core.diagnostics import DeckError
 from deck.core.runs import Summary
-from deck.store import files, pace
+from deck.store import files
 from deck.store.index import Index, for_now, index_of
 from deck.store.journal import JOURNAL
 from deck.store.native import NativeReader

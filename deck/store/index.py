@@ -19,13 +19,13 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
-from deck import __version__
+from deck import __version__, pace
 from deck.core.diagnostics import DeckError
 from deck.core.digests import digest
 from deck.core.runs import Summary
 from deck.core.versions import newer_version
 from deck.paths import state_dir
-from deck.store import files, pace
+from deck.store import files
 from deck.store.reader import Stamp
 
 # Raise this whenever a finished run could get another row from the same files and forge.

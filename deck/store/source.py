@@ -6,11 +6,12 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 
+from deck import pace
 from deck.core.diagnostics import DeckError, Diagnostic, error
 from deck.core.github.addresses import parse_source
 from deck.core.hosts import Host, far_path
 from deck.core.runs import Detail, Moment, Summary
-from deck.store import files, layouts, pace
+from deck.store import files, layouts
 from deck.store.index import Index, index_of
 from deck.store.journal import RunDir
 from deck.store.native import NativeReader

@@ -15,12 +15,12 @@ from textual.markup import escape
 from textual.screen import ModalScreen, Screen
 from textual.widgets import Input
 
+from deck import pace
 from deck.core.diagnostics import DeckError
 from deck.core.filters import SAVED
 from deck.core.preferences import Preferences
 from deck.core.text import clean, one_line
 from deck.paths import STYLES
-from deck.store import pace
 from deck.ui.attention import Attention
 from deck.ui.display import Display
 from deck.ui.feed import Batches

@@ -5,14 +5,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from deck import pace
 from deck.core.diagnostics import DeckError
 from deck.core.preferences import Preferences
 from deck.ui import terminal
 
 if TYPE_CHECKING:
     from deck.review.desk import Desk
-
-_SWITCH_SECONDS = 0.001  # the longest that a thread in the background keeps the screen waiting
 
 
 def run_deck(
@@ -21,13 +20,12 @@ def run_deck(
     """Run until the reviewer quits, and give the exit code. Unusable input raises DeckError."""
     terminal.prepare()
 
-    sys.setswitchinterval(_SWITCH_SECONDS)
-
     from deck.store.glance import Glance
     from deck.ui.app import DeckApp
     from deck.ui.attention import title_restored
 
     terminal.read_keys_leniently()
+    pace.put_the_screen_first()
 
     def open_desk() -> "Desk":
         from deck.review.desk import Desk

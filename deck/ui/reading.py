@@ -4,10 +4,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
+from deck import pace
 from deck.core.diagnostics import DeckError
 from deck.core.runs import Detail, RunKey, Summary
 from deck.core.text import one_line
-from deck.store import pace
 from deck.ui.background import in_background
 from deck.ui.views.ink import MUTED, ink, short
 from deck.ui.views.queue import problem_page
@@ -15,6 +15,8 @@ from deck.ui.widgets.detail import DetailPane
 
 if TYPE_CHECKING:
     from deck.review.desk import Desk
+
+_AT_ONCE = 2  # for each source, so that one slow run holds up no other
 
 
 class Reading:
@@ -24,7 +26,8 @@ class Reading:
         self, pane: DetailPane, desk: Callable[[], "Desk"], changed: Callable[[], None]
     ) -> None:
         self._pane, self._desk, self._changed = pane, desk, changed
-        self._under_way: dict[RunKey, bool] = {}  # True: it changed again, so read once more
+        self._under_way: set[RunKey] = set()
+        self._due = False  # whether `run` has changed since its last read began
         self._first_heads: dict[RunKey, str] = {}
         self.run: Summary | None = None
 
@@ -35,16 +38,21 @@ class Reading:
         if before is None or before.key != run.key:
             self._pane.say(lambda width: [ink("Reading…", MUTED)], Detail(run))
         if run != before or run.key in changed:
-            self._read(run.key)
+            self._due = True
+            self._read_if_due()
 
     def earlier_head(self, detail: Detail) -> str | None:
         """The head that this run had when it was first on screen, if it has another now."""
         first = self._first_heads.get(detail.summary.key)
         return first if detail.merge and first != detail.merge.candidate.head else None
 
-    def _read(self, key: RunKey) -> None:
-        again = self._under_way[key] = key in self._under_way
-        if not again:
+    def _read_if_due(self) -> None:
+        """A held key passes many rows, and only the one that it stops at is worth reading."""
+        if not (self.run and self._due) or (key := self.run.key) in self._under_way:
+            return
+        if sum(each.source == key.source for each in self._under_way) < _AT_ONCE:
+            self._due = False
+            self._under_way.add(key)
             arrived = partial(self._arrived, key)
             in_background(self._pane, partial(self._detail, key), arrived, arrived)
 
@@ -53,17 +61,15 @@ class Reading:
         return self._desk().detail(key)
 
     def _arrived(self, key: RunKey, result: Detail | DeckError) -> None:
-        again = self._under_way.pop(key)
-        if self.run is None or self.run.key != key:
-            return
-        if isinstance(result, DeckError):
-            self._pane.say(partial(problem_page, result.diagnostic), Detail(self.run))
-        else:
-            self._notice_move(result)
-            self._pane.show(result)
-        self._changed()
-        if again:
-            self._read(key)
+        self._under_way.remove(key)
+        if self.run and self.run.key == key:
+            if isinstance(result, DeckError):
+                self._pane.say(partial(problem_page, result.diagnostic), Detail(self.run))
+            else:
+                self._notice_move(result)
+                self._pane.show(result)
+            self._changed()
+        self._read_if_due()
 
     def _notice_move(self, detail: Detail) -> None:
         now = detail.merge.candidate if detail.merge else None

@@ -35,6 +35,7 @@ if TYPE_CHECKING:
 
 _MOVES = ("step", "page", "edge", "open")
 _AGE_TICK_SECONDS = 10
+_REST_SECONDS = 0.1  # after a snapshot, so that a stream of changes leaves time for keys
 
 
 class DeckScreen(Layout):
@@ -52,13 +53,14 @@ class DeckScreen(Layout):
         preferences: Preferences,
         attention: Attention,
     ) -> None:
-        self._feed = Feed(open_desk, partial(hand_over, self, self._take_snapshot), glance)
+        self._feed = Feed(open_desk, partial(hand_over, self, self._snapshot_arrived), glance)
         super().__init__(self._feed.desk)
         self._reading = Reading(self.pane, self._feed.desk, self._detail_arrived)
         self._acts = Acts(self, self._feed.desk)
         self._weaving = Weaving(self, self._feed.desk)
         self._snapshot = Snapshot(loading=True)
         self._runs = Queue()
+        self._rest_until = 0.0
         self._saved_filters, self._attention = preferences.filters, attention
 
     def on_mount(self) -> None:
@@ -247,7 +249,14 @@ class DeckScreen(Layout):
             self._acts.refuse(reason)
         return None if reason else detail
 
+    def _snapshot_arrived(self) -> None:
+        if (rest := self._rest_until - time.monotonic()) > 0:
+            self.set_timer(rest, self._take_snapshot)
+        else:
+            self._take_snapshot()
+
     def _take_snapshot(self) -> None:
+        self._rest_until = time.monotonic() + _REST_SECONDS
         settling = self._snapshot.loading and not self.queue.touched and not self.in_detail
         self._snapshot, changed = self._feed.take()
         self._show_snapshot(changed, from_the_top=settling and self.is_current)

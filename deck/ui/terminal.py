@@ -10,8 +10,8 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from functools import partial
 
+from deck import pace
 from deck.core.diagnostics import error
 from deck.ui.glyphs import in_ascii
 
@@ -38,9 +38,18 @@ def read_keys_leniently() -> None:
     """Textual takes all input for UTF-8, and crashes on a byte that is not."""
     from textual.drivers import linux_driver
 
-    encoding = "utf-8" if _encoding() == "ascii" else _encoding()
-    decoder = partial(codecs.getincrementaldecoder(encoding), errors="ignore")
-    linux_driver.getincrementaldecoder = lambda _: decoder  # type: ignore[attr-defined,assignment]
+    linux_driver.getincrementaldecoder = lambda _: _Input  # type: ignore[attr-defined,assignment]
+
+
+class _Input:
+    def __init__(self) -> None:
+        encoding = "utf-8" if _encoding() == "ascii" else _encoding()
+        self._decoder = codecs.getincrementaldecoder(encoding)(errors="ignore")
+
+    def decode(self, data: bytes, final: bool = False) -> str:
+        if b"\x1b[<35;" not in data:  # A pointer that only passes by must not stall the loading.
+            pace.hush()
+        return self._decoder.decode(data, final)
 
 
 def _encoding() -> str:

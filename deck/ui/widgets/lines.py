@@ -1,10 +1,11 @@
 """Widgets that draw only the lines in view, and redraw only those that changed."""
 
 from collections.abc import Callable, Hashable, Sequence
+from typing import NamedTuple
 
 from textual.cache import LRUCache
 from textual.content import Content
-from textual.geometry import Size
+from textual.geometry import Region, Size
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 from textual.style import Style
@@ -40,6 +41,16 @@ class Bar(Widget):
         return cell(self._drawn, self.size.width)
 
 
+class _Frame(NamedTuple):
+    """What the lines of one frame share, and Textual would work out anew for each."""
+
+    top: int
+    width: int
+    room: int
+    style: Style
+    theme: str
+
+
 class Sheet(ScrollView):
     """Subclasses say what is on a line, and call `redraw` when that may have changed."""
 
@@ -48,35 +59,47 @@ class Sheet(ScrollView):
     def __init__(self, *, id: str | None = None) -> None:
         super().__init__(id=id)
         self._drawn: dict[int, tuple[int, Content]] = {}  # by screen line
-        self._strips: LRUCache[Hashable, Strip] = LRUCache(256)  # Scrolling repaints every line.
+        self._strips: LRUCache[Hashable, Strip] = LRUCache(128)  # Scrolling repaints every line.
+        self._frame: _Frame | None = None
 
     @property
     def room(self) -> int:
         """The width for text, between a margin on each side."""
         return max(self.scrollable_content_region.width - 2, 0)
 
-    def content_at(self, index: int) -> Content:
+    def content_at(self, index: int, room: int) -> Content:
         raise NotImplementedError
 
-    def style_at(self, index: int) -> Style:
-        return self.visual_style
+    def style_at(self, index: int) -> Style | None:
+        """None for the widget's own."""
+        return None
+
+    def render_lines(self, crop: Region) -> list[Strip]:
+        self._frame = self._measured()
+        try:
+            return super().render_lines(crop)
+        finally:
+            self._frame = None
+
+    def _measured(self) -> _Frame:
+        theme = self.app.theme
+        return _Frame(self.scroll_offset.y, self.size.width, self.room, self.visual_style, theme)
 
     def render_line(self, y: int) -> Strip:
-        index = y + self.scroll_offset.y
-        content = self.content_at(index)
-        self._drawn[y] = index, content
-        width, style = self.size.width, self.style_at(index)
-        look = (content.plain, tuple(content.spans), width, style, self.app.theme)
+        top, width, room, style, theme = self._frame or self._measured()
+        content, style = self.content_at(top + y, room), self.style_at(top + y) or style
+        self._drawn[y] = top + y, content
+        look = (content.plain, tuple(content.spans), width, style, theme)
         if (strip := self._strips.get(look)) is None:
             strip = self._strips[look] = strip_of(self, content, width, style)
         return strip
 
     def redraw(self, length: int) -> None:
         self.virtual_size = Size(0, length)
-        for y in range(self.size.height):
-            index = y + self.scroll_offset.y
-            drawn = self._drawn.get(y)
-            if not (drawn and drawn[0] == index and drawn[1].is_same(self.content_at(index))):
+        top, room = self.scroll_offset.y, self.room
+        for index in range(top, top + self.size.height):
+            drawn = self._drawn.get(index - top)
+            if not (drawn and drawn[0] == index and drawn[1].is_same(self.content_at(index, room))):
                 self.refresh_line(index)
 
     def paint_now(self) -> None:
@@ -114,5 +137,5 @@ class Page(Sheet, can_focus=True):
             self.call_after_refresh(self.refresh, layout=True)
         self.redraw(max(len(self._lines), self.size.height * self._fills))
 
-    def content_at(self, index: int) -> Content:
+    def content_at(self, index: int, room: int) -> Content:
         return line(ink(" "), self._lines[index]) if index < len(self._lines) else BLANK

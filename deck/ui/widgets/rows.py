@@ -14,7 +14,7 @@ from deck.ui.views.ink import ACCENT, BLANK, MUTED, cell, ink, line
 from deck.ui.widgets.lines import Sheet
 
 T = TypeVar("T")
-_KEPT_CELLS = 400
+_KEPT_LINES = 200
 
 
 class Rows(Sheet, Generic[T], can_focus=True):
@@ -40,7 +40,7 @@ class Rows(Sheet, Generic[T], can_focus=True):
         self._identify, self._moved = identify, moved
         self._draw: Callable[[T, int], Content] = lambda row, width: BLANK
         self._rows: Sequence[T] = ()
-        self._cells: dict[tuple[int, int], tuple[T, Content]] = {}  # by a row's id, and the width
+        self._lines: dict[tuple[int, int], tuple[T, Content]] = {}  # by a row's id, and the width
         self._identity: Hashable | None = None
         self._index = 0  # where the selection is, or last was
         self._present = False
@@ -57,7 +57,7 @@ class Rows(Sheet, Generic[T], can_focus=True):
     def show(self, rows: Sequence[T], draw: Callable[[T, int], Content]) -> None:
         was_in_view = 0 <= self._index - self.scroll_offset.y < self.size.height
         if not _same_drawing(draw, self._draw):
-            self._cells.clear()
+            self._lines.clear()
         self._rows, self._draw = rows, draw
         self._present = False
         if self._identity is None:
@@ -70,7 +70,7 @@ class Rows(Sheet, Generic[T], can_focus=True):
 
     def update(self) -> None:
         """Draw the rows anew, though they are the same."""
-        self._cells.clear()
+        self._lines.clear()
         self.redraw(len(self._rows))
 
     def select(self, identity: Hashable) -> None:
@@ -88,22 +88,22 @@ class Rows(Sheet, Generic[T], can_focus=True):
         self._settle(start, 1 if lines > 0 else -1)
         self._after_move(by_key=True)
 
-    def content_at(self, index: int) -> Content:
+    def content_at(self, index: int, room: int) -> Content:
         if index >= len(self._rows):
             return BLANK
-        selected = self._present and index == self._index
-        edge = ink("▌", ACCENT if self.has_focus else MUTED) if selected else ink(" ")
-        row, room = self._rows[index], self.room
-        if (kept := self._cells.get((id(row), room))) is None:
-            if len(self._cells) > _KEPT_CELLS:
-                self._cells.clear()
-            kept = self._cells[id(row), room] = row, cell(self._draw(row, room), room)
-        return line(edge, kept[1])
-
-    def style_at(self, index: int) -> Style:
+        row = self._rows[index]
+        if (kept := self._lines.get((id(row), room))) is None:
+            if len(self._lines) > _KEPT_LINES:
+                self._lines.clear()
+            drawn = line(ink(" "), cell(self._draw(row, room), room))
+            kept = self._lines[id(row), room] = row, drawn
         if self._present and index == self._index:
-            return self.get_visual_style("rows--selected")
-        return self.visual_style
+            return line(ink("▌", ACCENT if self.has_focus else MUTED), kept[1][1:])
+        return kept[1]
+
+    def style_at(self, index: int) -> Style | None:
+        selected = self._present and index == self._index
+        return self.get_visual_style("rows--selected") if selected else None
 
     def on_resize(self) -> None:
         if self._index < self.size.height:  # It may have scrolled only because it was smaller.
@@ -138,18 +138,19 @@ class Rows(Sheet, Generic[T], can_focus=True):
                     return
 
     def _after_move(self, *, by_key: bool = False) -> None:
-        self.redraw(len(self._rows))
-        self._reveal()
+        if not self._reveal():
+            self.redraw(len(self._rows))
         if by_key:
             self.paint_now()
         self._moved()
 
-    def _reveal(self) -> None:
-        """Keep the line above in view too: it may be the row's heading."""
+    def _reveal(self) -> bool:
+        """Keep the line above in view too: it may be the row's heading. True if it scrolled."""
         height, top = self.size.height, self.scroll_offset.y
         wanted = max(min(top, self._index - 1), self._index - height + 1, 0)
         if self._present and height and wanted != top:
             self.scroll_to(y=wanted, animate=False, immediate=True, force=True)
+        return self.scroll_offset.y != top
 
 
 def _same_drawing(one: object, other: object) -> bool:
