@@ -30,7 +30,7 @@ from deck.paths import state_dir
 from tests.world import DECK
 
 KEY_SECONDS, KEY_BYTES, WRITE_SECONDS = 0.016, 1000, 0.1
-ROUNDS, KEYS, WRITES = 7, 200, 60
+ROUNDS, KEYS, WRITES = 15, 200, 60
 IDLE_SECONDS = 60
 RATE, STREAM_SECONDS = 200, 30
 _AGE = re.compile(r" +(now|\d+[mhd]|\d+ (min|h))\b *")
@@ -126,10 +126,15 @@ def _cursor(terminal):
     yield _keys("Cursor key to screen", presses)
     size = p95([size for _, size in presses])
     yield Row("… bytes for the queue", [], f"{size:,} at p95", size < KEY_BYTES)
-    scrolled = [press(terminal, "j") for _ in range(80)][40:]
+    for _ in range(40):
+        press(terminal, "j")
+    start = terminal.bytes_read
+    scrolled = [press(terminal, "j") for _ in range(40)]
+    each = (terminal.bytes_read - start) // len(scrolled)
     yield _keys("… when the queue scrolls", scrolled)
     size = p95([size for _, size in scrolled])
-    yield Row("… bytes for the queue", [], f"{size:,} at p95", size < KEY_BYTES)
+    note = f"{size:,} at p95; {each:,} a key with the detail"
+    yield Row("… bytes for the queue", [], note, size < KEY_BYTES)
     press(terminal, "g")
 
 

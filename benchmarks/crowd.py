@@ -5,6 +5,7 @@ nothing on the next. Each merged request has its own signed approval on the forg
 """
 
 import json
+import random
 import re
 import time
 from dataclasses import dataclass, replace
@@ -27,6 +28,12 @@ ACTIVE = 100
 MIX = ("merged", "merged", "reviewed", "reviewed", "reviewed", *["triaged"] * 5)
 _SPACING = 600  # seconds between finished runs
 _TIME = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]+Z")
+_WORDS = "fix add drop the a for invoice totals cache export login retry parser rounding"
+
+
+def _words(seed):
+    """Rows that are nearly alike would make scrolling look cheaper than it is."""
+    return " ".join(random.Random(str(seed)).sample(_WORDS.split(), 5))
 
 
 @dataclass(frozen=True)
@@ -69,8 +76,10 @@ class Crowd:
     def add_active(self):
         """No copies: requests with their gates run, and procedures that wait for a decision."""
         for number in range(ACTIVE // 2):
-            self._ask(self._branch(f"open-{number}"), f"Open request {number}")
-            self._agent.starts("issue-triage", "eager-pm", f"Open triage {number}")
+            self._ask(self._branch(f"open-{number}"), f"Open request {number} {_words(number)}")
+            self._agent.starts(
+                "issue-triage", "eager-pm", f"Open triage {number} {_words(-number)}"
+            )
 
     def _branch(self, name):
         self.world.workspace.commit({f"{name}.txt": "line\n" * 40}, f"Work on {name}", on=name)

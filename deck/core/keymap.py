@@ -30,6 +30,7 @@ _TAKEN = {
     **dict.fromkeys(("up", "down", "left", "right", "home", "end"), "always moves"),
     **dict.fromkeys(("pageup", "pagedown", "tab", "ctrl+i"), "always moves"),
     **dict.fromkeys(("ctrl+c", "ctrl+q"), "always quits"),
+    "ctrl+l": "draws the screen again",
     **dict.fromkeys("123456789", "opens a tab"),
     **dict.fromkeys(("backspace", "ctrl+h", "delete"), "edits text"),
     **dict.fromkeys(

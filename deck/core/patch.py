@@ -32,19 +32,22 @@ class PatchLine(NamedTuple):
 
 def parse_patch(pieces: Iterable[bytes], place: Place) -> Iterator[PatchLine]:
     """One line for each piece. A piece with no newline at its end is continued by the next."""
-    old, new, unfinished = place
     for piece in pieces:
-        kind = unfinished or chr(piece[0])
-        if not unfinished and (hunk := kind == HUNK and _HUNK.match(piece)):
-            old, new = int(hunk[1]), int(hunk[2])
-        data = (piece if unfinished else piece[1:]).removesuffix(b"\n")
-        yield PatchLine(kind, old, new, data, bool(unfinished))
-        if piece.endswith(b"\n"):
-            unfinished = ""
-            old += kind in (REMOVED, CONTEXT)
-            new += kind in (ADDED, CONTEXT)
-        else:
-            unfinished = kind
+        line, place = parse_line(piece, place)
+        yield line
+
+
+def parse_line(piece: bytes, place: Place) -> tuple[PatchLine, Place]:
+    """The line, and where the next one starts."""
+    old, new, unfinished = place
+    kind = unfinished or chr(piece[0])
+    if not unfinished and (hunk := kind == HUNK and _HUNK.match(piece)):
+        old, new = int(hunk[1]), int(hunk[2])
+    data = (piece if unfinished else piece[1:]).removesuffix(b"\n")
+    line = PatchLine(kind, old, new, data, bool(unfinished))
+    if not piece.endswith(b"\n"):
+        return line, Place(old, new, kind)
+    return line, Place(old + (kind in (REMOVED, CONTEXT)), new + (kind in (ADDED, CONTEXT)))
 
 
 def mostly_text(sample: bytes) -> bool:

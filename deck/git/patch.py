@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import IO, NamedTuple
 
-from deck.core.changes import ABSENT, SUBMODULE, FileChange
+from deck.core.changes import ABSENT, LINK, SUBMODULE, FileChange
 from deck.core.patch import (
     ADDED,
     FILE,
@@ -16,6 +16,7 @@ from deck.core.patch import (
     REMOVED,
     PatchLine,
     Place,
+    parse_line,
     parse_patch,
     whole_characters,
 )
@@ -24,7 +25,10 @@ from deck.git.command import Git
 PIECE_BYTES = 4096  # a longer line takes several rows
 _PAGE_BYTES, _FEWEST_ROWS, _MOST_ROWS = 64 << 10, 64, 256
 # Pages are coloured one by one, so they should not start inside a string or a comment.
-_GOOD_START = re.compile(rb"\s*(def|class|func|function|fn|export|import|return) ")
+_GOOD_START = re.compile(rb"[ \t]*(?:def|class|func|function|fn|export|import|return) ")
+_AHEAD_BYTES = PIECE_BYTES  # so that no line that is passed over is a long one
+_PLAIN = re.compile(rb"(?:[-+ ].*\n)*")
+_INNER = re.compile(rb"(?:[-+ ](?!%s).*\n)*" % _GOOD_START.pattern)
 
 
 class Page(NamedTuple):
@@ -84,6 +88,13 @@ def _write(git: Git, changes: Mapping[int, FileChange], file: IO[bytes]) -> None
     `--text` applies to just these files.
     """
     old = {number: (change.old_mode, change.old_blob) for number, change in changes.items()}
+    for number, change in changes.items():
+        # The same bytes now mean something else: where a link points, or what a file holds.
+        if (
+            change.old_blob == change.new_blob
+            and (change.old_mode, change.new_mode).count(LINK) == 1
+        ):
+            del old[number]
     new = {number: (change.new_mode, change.new_blob) for number, change in changes.items()}
     trees = [git("mktree", stdin=_listing(side)).text for side in (old, new)]
     options = ("-p", "--text", "--no-renames", "--no-ext-diff", "--no-textconv")
@@ -108,7 +119,7 @@ def _pieces(file: IO[bytes]) -> Iterator[bytes]:
 
 def _index(file: IO[bytes]) -> dict[int, Hunks]:
     found: dict[int, Hunks] = {}
-    hunks, end = Hunks(), 0
+    hunks, end, place = Hunks(), 0, Place()
     opened: tuple[int, int, Place] | None = None
 
     def close_page(at: int) -> None:
@@ -116,8 +127,9 @@ def _index(file: IO[bytes]) -> dict[int, Hunks]:
             hunks.pages.append(Page(opened[0], opened[1], at, opened[2]))
 
     file.seek(0)
-    for line in parse_patch(_pieces(file), Place()):
-        start, end = end, file.tell()
+    while piece := next(_pieces(file), b""):
+        line, place = parse_line(piece, place)
+        start, end = end, end + len(piece)
         if line.kind == FILE and line.data.startswith(b"iff --git "):
             close_page(start)
             hunks, opened = found.setdefault(int(line.data.rpartition(b"/")[2]), Hunks()), None
@@ -130,8 +142,36 @@ def _index(file: IO[bytes]) -> dict[int, Hunks]:
             if not line.continued:
                 hunks.added += line.kind == ADDED
                 hunks.removed += line.kind == REMOVED
+            if not place.unfinished:
+                passed = _plain_lines(file, hunks.rows - opened[0], end - opened[1])
+                place, end = _count(passed, place, hunks), end + len(passed)
     close_page(end)
     return found
+
+
+def _plain_lines(file: IO[bytes], rows: int, size: int) -> bytes:
+    """Reads past the lines that can end neither this page nor a hunk, and so need only a count."""
+    most = (_FEWEST_ROWS if rows < _FEWEST_ROWS else _MOST_ROWS) - rows
+    ahead = file.read(max(min(_PAGE_BYTES - size, _AHEAD_BYTES), 0))
+    found = (_PLAIN if rows < _FEWEST_ROWS else _INNER).match(ahead)
+    plain = found[0] if found else b""
+    plain = plain[: len(plain) - len(plain.split(b"\n", most)[-1])]
+    file.seek(len(plain) - len(ahead), io.SEEK_CUR)
+    return plain
+
+
+def _count(lines: bytes, place: Place, hunks: Hunks) -> Place:
+    if not lines:
+        return place
+    signs = b"\n" + lines
+    rows, added, removed = lines.count(b"\n"), signs.count(b"\n+"), signs.count(b"\n-")
+    after = Place(place.old + rows - added, place.new + rows - removed)
+    last = chr(signs[signs.rindex(b"\n", 0, -1) + 1])
+    hunks.last_number = max(after.old - (last != ADDED), after.new - (last != REMOVED))
+    hunks.rows += rows
+    hunks.added += added
+    hunks.removed += removed
+    return after
 
 
 def _page_is_full(rows: int, size: int, coming: PatchLine) -> bool:

@@ -38,7 +38,10 @@ class DeckApp(App[DeckError]):
 
     TITLE = "deck"
     CSS_PATH: ClassVar = [STYLES / name for name in ("app.tcss", "dialogs.tcss", "viewer.tcss")]
-    BINDINGS: ClassVar = [Binding("ctrl+c", "quit", show=False)]
+    BINDINGS: ClassVar = [
+        Binding("ctrl+c", "quit", show=False),
+        Binding("ctrl+l", "redraw", show=False, priority=True),
+    ]
 
     def __init__(
         self,
@@ -132,6 +135,9 @@ class DeckApp(App[DeckError]):
             if isinstance(screen, DeckScreen):
                 use = partial(screen.use_filter, SAVED + name)
                 yield SystemCommand(f"Filter: {name}", escape(one_line(text)), use)
+
+    def action_redraw(self) -> None:
+        self.screen.refresh()
 
     def action_toggle_theme(self) -> None:
         if self.theme == PLAIN.name:

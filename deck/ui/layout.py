@@ -45,6 +45,7 @@ class Layout(Screen[None]):
             select_on_focus=False,
         )
         self.filter.cursor_blink = False
+        self._filter_line = Horizontal(Static("/", markup=False), self.filter, id="filter")
         self.filter_hint = Bar(id="filter-hint")
 
     def compose(self) -> ComposeResult:
@@ -52,9 +53,7 @@ class Layout(Screen[None]):
         yield self.header
         yield self.hosts
         yield self.banner
-        with Horizontal(id="filter"):
-            yield Static("/", markup=False)
-            yield self.filter
+        yield self._filter_line
         yield self.filter_hint
         yield Container(self.queue, self.pane, id="body")
         yield self.footer
@@ -68,6 +67,14 @@ class Layout(Screen[None]):
 
     def show_keys(self) -> None:
         raise NotImplementedError
+
+    @property
+    def zoomed(self) -> bool:
+        return self.queue.has_class("away")
+
+    @zoomed.setter
+    def zoomed(self, zoomed: bool) -> None:
+        self.queue.set_class(zoomed, "away")  # A class on the screen would restyle every widget.
 
     @property
     def in_detail(self) -> bool:
@@ -91,7 +98,7 @@ class Layout(Screen[None]):
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
         if event.input is self.filter:
-            self.set_class(bool(self.filter.value.strip()), "filtering")
+            self._filter_line.display = bool(self.filter.value.strip())
             self.set_focus(self.queue)
 
     def hint_at(self, hints: Sequence[Diagnostic]) -> None:
@@ -102,13 +109,16 @@ class Layout(Screen[None]):
     def use_filter(self, text: str) -> None:
         self.filter.value = text
         self.filter.cursor_position = len(text)
-        self.remove_class("zoomed").add_class("filtering")
+        self._open_filter()
         self.set_focus(self.queue)
+
+    def _open_filter(self) -> None:
+        self.zoomed, self._filter_line.display = False, True
 
     def enter_detail(self) -> None:
         """A diff gets the whole screen at any width, so that code is not read cut off."""
         if self.pane.current == "diff" or not self.has_class("wide"):
-            self.add_class("zoomed")
+            self.zoomed = True
         self.set_focus(self.pane.entry)
 
     def action_step(self, lines: int) -> None:
@@ -150,29 +160,29 @@ class Layout(Screen[None]):
         self.enter_detail()
         self.pane.follow_gap(gap, to_log=to_log)
         if self.pane.current == "diff":
-            self.add_class("zoomed")
+            self.zoomed = True
 
     def action_back(self) -> None:
         from deck.ui.widgets.tabs import ListTab
 
         if self.pane.following_gap and self.in_detail:
             self.pane.open("gaps")
-            self.set_class(not self.has_class("wide"), "zoomed")
+            self.zoomed = not self.has_class("wide")
             return
         if self.in_viewer and isinstance(self.pane.tab, ListTab):
             self.set_focus(self.pane.entry)
             return
         if not self.in_detail:
             self.filter.clear()
-            self.remove_class("filtering")
-        self.remove_class("zoomed")
+            self._filter_line.display = False
+        self.zoomed = False
         self.set_focus(self.queue)
 
     def action_zoom(self) -> None:
-        if self.has_class("zoomed"):
-            self.remove_class("zoomed")
+        if self.zoomed:
+            self.zoomed = False
         else:
-            self.add_class("zoomed")
+            self.zoomed = True
             if not self.in_detail:
                 self.set_focus(self.pane.entry)
 
@@ -184,5 +194,5 @@ class Layout(Screen[None]):
         if isinstance(viewer, DiffView | LogView):
             viewer.action_open_search()
         else:
-            self.remove_class("zoomed").add_class("filtering")
+            self._open_filter()
             self.set_focus(self.filter)

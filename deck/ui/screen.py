@@ -146,7 +146,7 @@ class DeckScreen(Layout):
     def action_back(self) -> None:
         if self.pane.item_read and self.in_detail:
             self.pane.open("weave")
-            self.set_class(not self.has_class("wide"), "zoomed")
+            self.zoomed = not self.has_class("wide")
         elif self.focused is not self.queue or self.filter.value or not self._weaving.unmark():
             super().action_back()
 

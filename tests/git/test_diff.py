@@ -73,6 +73,38 @@ def test_renames_modes_links_and_binaries_are_listed_for_what_they_are(repo):
     assert (found["empty"][0].added, found["empty"][1]) == (0, [])
 
 
+def test_a_file_that_becomes_a_link_with_the_same_bytes_shows_where_it_points(repo):
+    repo.commit({"notes": "../../.ssh/id_ed25519"})
+    (repo.path / "notes").unlink()
+    (repo.path / "notes").symlink_to("../../.ssh/id_ed25519")
+    repo.commit({})
+    assert edits(last_commit(repo)["notes"][1]) == [("+", b"../../.ssh/id_ed25519")]
+
+
+def test_the_pages_of_a_long_patch_hold_each_line_once_under_its_number(repo):
+    rng = random.Random(3)
+    words = ["def f():", "    x = 1", "", "+-", "é" * 2047, "y" * 4095]
+    old, new = (
+        [
+            f"{rng.choices(words, [2, 90, 4, 4, 1, 1])[0]}{n}\n"
+            for n in range(3000)
+            if rng.random() < 0.9
+        ]
+        for _ in range(2)
+    )
+    repo.commit({"long.py": "".join(old)})
+    repo.commit({"long.py": "".join(new)})
+    change, lines = last_commit(repo)["long.py"]
+    starts = [line for line in lines if not line.continued]
+    for sign, side, text, total in (
+        ("-", "old", old, change.removed),
+        ("+", "new", new, change.added),
+    ):
+        assert sum(line.kind == sign for line in starts) == total
+        for line in (line for line in starts if line.kind in (sign, " ")):
+            assert text[getattr(line, side) - 1].encode().startswith(line.data)
+
+
 def test_attributes_and_gitmodules_hide_nothing(repo):
     modules = '[submodule "lib"]\n\tpath = lib\n\turl = ./lib\n\tignore = all\n'
     first = repo.commit({".gitattributes": "* -diff binary\n", ".gitmodules": modules, "a": "1\n"})

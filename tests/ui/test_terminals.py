@@ -93,3 +93,36 @@ def test_the_first_frame_waits_for_no_heavy_import():
     heavy = {"pydantic", "yaml", "jsonschema", "github", "mcp", "watchfiles", "deck.assess"}
     assert not heavy.intersection(loaded)
     assert "deck.core.merging" not in loaded
+
+
+@pytest.mark.parametrize("cols", [80, 130])
+def test_after_scrolling_the_screen_is_as_a_fresh_drawing_would_be(folder, cols):
+    for number in range(40):
+        (run := folder / f".deck/runs/r{number}").mkdir()
+        task = f"Task {number} " + "abcdefghij"[number % 10] * (number * 7 % 23)
+        fields = {"runId": run.name, "state": "done", "task": task}
+        (run / "run.json").write_text(
+            json.dumps(fields | {"updatedAt": f"2020-01-01T00:{number:02}:00Z"})
+        )
+
+    def cells():
+        return {y: dict(row) for y, row in terminal.screen.buffer.items()}
+
+    with opened(folder, cols) as terminal:
+        terminal.wait_until(lambda screen: "40 done" in screen and "loading" not in screen, 60)
+        for key, number in [
+            *zip("j" * 32, range(39, 7, -1), strict=True),
+            *zip("k" * 28, range(9, 37), strict=True),
+        ]:
+            terminal.send(key)
+            terminal.wait_until(lambda screen, n=number: re.search(f"▌.*Task {n} ", screen), 30)
+        terminal.wait_until(lambda screen: "Reading" not in screen, 30)
+        terminal.settle()
+        scrolled = cells()
+        terminal.screen.reset()
+
+        terminal.send("\x0c")
+
+        terminal.wait_for("q quit", 30)
+        terminal.settle()
+        assert cells() == scrolled

@@ -59,9 +59,12 @@ def spans_for(path: str, kinds: Sequence[str], texts: Sequence[str]) -> list[lis
 
 @functools.lru_cache(maxsize=64)
 def _lexer(name: str) -> "Lexer | None":
-    from pygments.lexers import find_lexer_class_for_filename
+    from pygments.lexers import find_lexer_class, find_lexer_class_for_filename, get_all_lexers
 
-    found = find_lexer_class_for_filename(name)
+    # Pygments' own search compiles every lexer's patterns, and scans the installed packages.
+    pattern = f"*{PurePosixPath(name).suffix}"
+    plain = [each[0] for each in get_all_lexers(plugins=False) if pattern in each[2]]
+    found = find_lexer_class(plain[0]) if len(plain) == 1 else find_lexer_class_for_filename(name)
     return found() if found else None
 
 

@@ -34,6 +34,7 @@ class DetailPane(Widget):
         self._desk, self._changed = desk, changed
         self._bar, self._title, self._note = Bar(id="tab-bar"), Bar(id="title"), Page(id="note")
         self._subtitle = Bar(id="subtitle")
+        self._body = Vertical(self._title, self._subtitle, self._note, id="tab-body")
         self._tabs: dict[str, Tab] = {}
         self._last_shown: dict[str, RunKey] = {}
         self._entered = False
@@ -46,7 +47,7 @@ class DetailPane(Widget):
 
     def compose(self) -> ComposeResult:
         yield self._bar
-        yield Vertical(self._title, self._subtitle, self._note, id="tab-body")
+        yield self._body
 
     def import_tabs(self) -> None:
         """In another thread, so that `furnish` holds up no key."""
@@ -76,7 +77,7 @@ class DetailPane(Widget):
         for tab in self._tabs.values():
             tab.display = False
         for tab in self._tabs.values():  # One at a time, so that keys are read in between.
-            await self.query_one("#tab-body").mount(tab)
+            await self._body.mount(tab)
 
     @property
     def tab(self) -> Tab:
@@ -126,7 +127,7 @@ class DetailPane(Widget):
 
     def open(self, name: str, *, item: Row | None = None) -> None:
         self.current, self.following_gap, self.item_read = name, False, item.name if item else None
-        self._arrange(titled=not self.has_class("untitled"))
+        self._arrange(titled=not self._title.has_class("untitled"))
         self._changed()
 
     def turn(self, by: int) -> None:
@@ -148,8 +149,10 @@ class DetailPane(Widget):
             self.tab.show(self.detail, fresh=False)
 
     def mark_entered(self, entered: bool) -> None:
-        self._entered = entered
-        self.set_class(entered, "entered")
+        if entered != self._entered:  # Only its frame changes, so the tabs are not restyled.
+            self._entered = entered
+            self._body.set_class(entered, "entered", update=False)
+            self.app.stylesheet.update_nodes([self._body])
         if (bar := self._tab_bar()) != self._bar_shown:
             self._bar_shown = bar
             self._bar.show(partial(bars.tab_bar, bar))
@@ -177,7 +180,8 @@ class DetailPane(Widget):
 
     def _arrange(self, titled: bool = True) -> None:
         entered = self.screen.focused is not None and self in self.screen.focused.ancestors
-        self.set_class(not titled, "untitled")
+        for bar in (self._title, self._subtitle):
+            bar.set_class(not titled, "untitled")
         self._note.display = not self._tab_in_view
         for tab in self._tabs.values():
             tab.display = self._tab_in_view and tab is self.tab

@@ -102,6 +102,24 @@ class Sheet(ScrollView):
             if not (drawn and drawn[0] == index and drawn[1].is_same(self.content_at(index, room))):
                 self.refresh_line(index)
 
+    def watch_scroll_y(self, old_value: float, new_value: float) -> None:
+        """Textual would draw every line again, and its bar. The lines that stay need only move."""
+        by, edge, cache = round(new_value) - round(old_value), self.gutter.top, self._styles_cache
+        rows = range(self.size.height)
+        staying = {
+            y - by: (drawn, cache._cache[edge + y])
+            for y, drawn in self._drawn.items()
+            if y in rows and y - by in rows and drawn[0] == round(old_value) + y
+            if edge + y in cache._cache and not cache.is_dirty(edge + y)
+        }
+        if by:
+            self.refresh(self.size.region)
+            for y, (drawn, strip) in staying.items():
+                self._drawn[y], cache._cache[edge + y] = drawn, strip
+                cache._dirty_lines.discard(edge + y)
+        if self.show_vertical_scrollbar:
+            self.call_later(setattr, self.vertical_scrollbar, "position", new_value)
+
     def paint_now(self) -> None:
         """Ahead of whatever else has changed, which Textual would lay out and draw first."""
         screen = self.screen

@@ -138,19 +138,18 @@ class Rows(Sheet, Generic[T], can_focus=True):
                     return
 
     def _after_move(self, *, by_key: bool = False) -> None:
-        if not self._reveal():
-            self.redraw(len(self._rows))
+        self._reveal()
+        self.redraw(len(self._rows))
         if by_key:
             self.paint_now()
         self._moved()
 
-    def _reveal(self) -> bool:
-        """Keep the line above in view too: it may be the row's heading. True if it scrolled."""
+    def _reveal(self) -> None:
+        """Keep the line above in view too: it may be the row's heading."""
         height, top = self.size.height, self.scroll_offset.y
         wanted = max(min(top, self._index - 1), self._index - height + 1, 0)
         if self._present and height and wanted != top:
             self.scroll_to(y=wanted, animate=False, immediate=True, force=True)
-        return self.scroll_offset.y != top
 
 
 def _same_drawing(one: object, other: object) -> bool:
