@@ -54,4 +54,11 @@ def _run(words: list[str]) -> int:
         failure = explain(cause, Path(str(cause.filename or ".")), writing=True)
         complain(failure.diagnostics, as_json=getattr(args, "json", False))
         return 2
+    except Exception:  # Its message may quote foreign text.
+        import traceback
+
+        from deck.core.text import clean
+
+        print(clean(traceback.format_exc()), end="", file=sys.stderr)
+        return 1
     return code

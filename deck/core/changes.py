@@ -40,6 +40,11 @@ class FileChange:
     removed: int | None
 
     @property
+    def only_retyped(self) -> bool:
+        """A file became a link, or the reverse. git shows no lines, though they now mean more."""
+        return self.old_blob == self.new_blob and (self.old_mode, self.new_mode).count(LINK) == 1
+
+    @property
     def role(self) -> Role:
         """A test that is renamed into something else still counts as a test."""
         return min(role_of(self.path), role_of(self.old_path), key=_ORDER.index)

@@ -45,7 +45,11 @@ def list_changes(git: Git, base: str, tree: str) -> tuple[FileChange, ...]:
     with scratch_space():
         git = git.with_env(**_NO_ATTRIBUTES)
         changes = _changes(git, base, tree)
-        if not (readable := _readable(git, changes, _binary_sizes(git, changes))):
+        readable = _readable(git, changes, _binary_sizes(git, changes))
+        readable |= {
+            at: c for at, c in enumerate(changes) if c.only_retyped and c.added is not None
+        }
+        if not readable:
             return changes
         with contextlib.closing(PatchFile(git, readable)) as patch:
             return _counted(changes, patch)

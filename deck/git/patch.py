@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import IO, NamedTuple
 
-from deck.core.changes import ABSENT, LINK, SUBMODULE, FileChange
+from deck.core.changes import ABSENT, SUBMODULE, FileChange
 from deck.core.patch import (
     ADDED,
     FILE,
@@ -87,14 +87,9 @@ def _write(git: Git, changes: Mapping[int, FileChange], file: IO[bytes]) -> None
     So no path needs unquoting or selects an attribute, a rename stays paired as it is listed, and
     `--text` applies to just these files.
     """
-    old = {number: (change.old_mode, change.old_blob) for number, change in changes.items()}
-    for number, change in changes.items():
-        # The same bytes now mean something else: where a link points, or what a file holds.
-        if (
-            change.old_blob == change.new_blob
-            and (change.old_mode, change.new_mode).count(LINK) == 1
-        ):
-            del old[number]
+    old = {
+        n: (each.old_mode, each.old_blob) for n, each in changes.items() if not each.only_retyped
+    }
     new = {number: (change.new_mode, change.new_blob) for number, change in changes.items()}
     trees = [git("mktree", stdin=_listing(side)).text for side in (old, new)]
     options = ("-p", "--text", "--no-renames", "--no-ext-diff", "--no-textconv")

@@ -25,7 +25,7 @@ SEARCH_REACH = 1000  # GitHub gives no more of a search.
 QUEUE_QUERY = """
 query Queued($owner: String!, $name: String!, $number: Int!) {
   repository(owner: $owner, name: $name) {
-    pullRequest(number: $number) { mergeQueueEntry { position state } }
+    pullRequest(number: $number) { mergeQueueEntry { state } }
   }
 }"""
 
@@ -113,7 +113,7 @@ class Client(Scope):
 
     def queue_entry(self, pull_number: int) -> QueueEntry | None:
         entry = at(self.query(QUEUE_QUERY, number=pull_number), "pullRequest", "mergeQueueEntry")
-        return QueueEntry(number(entry, "position"), text(entry, "state")) if entry else None
+        return QueueEntry(text(entry, "state")) if entry else None
 
     def facts(self, pull_number: int, *, patience: float = 0) -> PullFacts:
         """All that `judge` needs. Unless it is uncached, the rules may be five minutes old."""

@@ -1,13 +1,12 @@
 """Where a workspace keeps its plan and its scope. No path, and no link, leads out of it."""
 
 import os
-import re
 from pathlib import Path
 
 from deck.core.diagnostics import DeckError, error
 from deck.core.lexrunner_gates import PROFILES
 from deck.core.plans.model import MAX_BYTES, Plan, parse_plan
-from deck.core.versions import too_new
+from deck.core.plans.reading import newer_plan
 from deck.store import files
 
 PLAN = "plan.json"
@@ -92,6 +91,6 @@ def _is_replaceable(root: Path, folder: tuple[str, ...]) -> bool:
         if cause.diagnostic.code in ("not_a_file", "unreadable"):
             raise
         return False
-    if later := re.match(r"([2-9]|[1-9]\d+)\.\d", str((found or {}).get("schemaVersion"))):
-        raise too_new("/".join((*folder, PLAN)), later[1])
+    if newer := newer_plan(found or {}, "/".join((*folder, PLAN))):
+        raise newer
     return found is None or {"schemaVersion", "items"} <= found.keys()

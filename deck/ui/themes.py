@@ -81,6 +81,7 @@ PLAIN = replace(
         "border-blurred": "ansi_bright_black",
         "input-cursor-text-style": "reverse",
         "block-cursor-text-style": "bold reverse",
+        **{f"scrollbar-background{state}": "ansi_default" for state in ("", "-hover", "-active")},
     },
 )
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
+from deck.core.digests import digest
 from deck.core.gaps.edits import Edit, TestEdits
 from deck.core.gaps.fixtures import only_offers_more
 from deck.core.gaps.texts import Changed, subject_of
@@ -107,13 +108,16 @@ class Weakening:
             if not (edit.text and any(name in edit.text for name in some))
         ]
         gap = Gap(code, "review", message, _CLAIM, f"{now}: {listed(tests, 3)}")
+        gap = _at(gap, _files(theirs) or self._edits.files, theirs)
+        # The message names only the first few, and an acknowledgement must not cover others.
+        gap = replace(gap, subject=digest([gap.subject, sorted(tests)]))
         # A deleted test file that cannot load against the new source fails under the file's name.
         failing = [
             test
             for test in self._failing
             if self._edits.name_of(test) in names or not ("::" in test or self._unsaid)
         ]
-        return self._with_failures(_at(gap, _files(theirs) or self._edits.files, theirs), failing)
+        return self._with_failures(gap, failing)
 
     def _with_failures(self, gap: Gap, tests: list[str]) -> Gap:
         if not tests:

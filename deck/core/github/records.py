@@ -113,7 +113,6 @@ class LineComment:
 
 @dataclass(frozen=True)
 class QueueEntry:
-    position: int | None
     state: str
 
 
