@@ -96,7 +96,7 @@ def landing(
     request: Request,
 ) -> Entry | None:
     """The approval that names this run, or that brought its head in along with another branch."""
-    if named := forge.audit.by_run.get(run_trailer(run_id)):
+    if named := forge.landing_of(run_trailer(run_id)):
         return named
     head, tip = request.head, forge.listing.tip(request.target)
     if not (head and tip and head.isalnum()):

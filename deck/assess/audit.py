@@ -30,6 +30,7 @@ class Audit:
 
     @cached_property
     def by_run(self) -> dict[str, Entry]:
+        """For a run that may be a pull request's, ask `ForgeState.landing_of`."""
         landed = (*self.earlier, *self.entries)
         return {entry.run: entry for entry in landed if entry.approved and entry.run}
 

@@ -42,7 +42,7 @@ class Backing:
     def landed_with(self, forge: ForgeState, but: str) -> list[Entry]:
         """The approvals of other requests that rested on it."""
         others = {self.run_dir.run_id, *self.requests} - {but}
-        return list(filter(None, (forge.audit.by_run.get(run_trailer(e)) for e in sorted(others))))
+        return list(filter(None, (forge.landing_of(run_trailer(e)) for e in sorted(others))))
 
 
 def backing_in(project: Project, forge: ForgeState, run_dir: RunDir) -> Backing | None:

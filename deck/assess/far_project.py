@@ -88,7 +88,7 @@ class FarProject(Project):
         """The row of a finished run that nobody has opened. Those are many, so none is copied."""
         if summary.waiting_on or self.source.was_opened(summary.run_id):
             return None
-        if forge and (landed := forge.audit.by_run.get(run_trailer(summary.run_id))):
+        if forge and (landed := forge.landing_of(run_trailer(summary.run_id))):
             return triage.merged(landed.commit).given_to(summary)
         if summary.is_request and summary.need != "stopped":
             return None  # Only its journal and the forge can say whether it landed.

@@ -1,6 +1,7 @@
 """A workspace and its forge, as read through this user's mirror."""
 
 import contextlib
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -22,7 +23,7 @@ from deck.assess.github.matching import Matches, own_merges
 from deck.assess.github.unnamed import unnamed, with_advice
 from deck.assess.github.unruled import without_policy
 from deck.assess.pins import Pin, holding_pin, load_pin, save_pin
-from deck.assess.verdicts import Verdicts
+from deck.assess.verdicts import Entry, Verdicts
 from deck.core.board import Alarm
 from deck.core.diagnostics import DeckError, Diagnostic, error
 from deck.core.journal import Request
@@ -67,6 +68,16 @@ class ForgeState:
     @property
     def alarms(self) -> tuple[Alarm, ...]:
         return self.audit.alarms
+
+    def landing_of(self, run: str) -> Entry | None:
+        """The approval that names this run, as `run_trailer` spells it."""
+        entry = self.audit.by_run.get(run)
+        if entry is None or self.github is None or not re.fullmatch(r"pr-[0-9]{1,16}", run):
+            return entry
+        # History can move to another repository, where the number means another pull request.
+        row = self.github.view.rows.get(int(run.removeprefix("pr-")))
+        fits = row and (row.pull.head, row.pull.target) == (entry.head, entry.branch)
+        return entry if fits else None
 
 
 class Project:

@@ -49,7 +49,7 @@ class Grounds:
         )
 
     def _approval(self, run_id: str) -> str:
-        entry = self.forge.audit.by_run.get(run_trailer(run_id))
+        entry = self.forge.landing_of(run_trailer(run_id))
         return entry.commit if entry else _ANY
 
     def _tips(self, branch: str) -> str:

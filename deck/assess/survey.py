@@ -181,7 +181,7 @@ class Survey:
             _, run_dir = self.own(summary.run_id)
             if row := self._still_closed(kept, run_dir, reading):
                 return row, None
-            entry = reading and reading.forge.audit.by_run.get(run_trailer(summary.run_id))
+            entry = reading and reading.forge.landing_of(run_trailer(summary.run_id))
             # Old runs are many, so their rows skip the notes and the diff.
             brief = entry or (summary.waiting_on is None and not summary.is_request)
             seen = Seen(run_dir.read().run) if brief else Notes(run_dir).read_journal()

@@ -198,7 +198,7 @@ class GitHub:
                 number: row
                 for number, row in rows.items()
                 if began >= self._asked_at.get(number, began)
-                and not (number in known and known[number].pull.state == "merged")
+                and not (number in known and _is_final(known[number].pull, row.pull))
             }
             self._asked_at |= dict.fromkeys(newer, began)
             self.view = replace(self.view, rows={**known, **newer})
@@ -207,6 +207,11 @@ class GitHub:
     def _change(self, change: Callable[[View], View]) -> None:
         with self._guard:
             self.view = change(self.view)
+
+
+def _is_final(known: Pull, read: Pull) -> bool:
+    """A new repository under the old name gives the same numbers to other pull requests."""
+    return known.state == "merged" and known.created_at == read.created_at
 
 
 def _listed(row: Row | None, pull: Pull) -> Row:

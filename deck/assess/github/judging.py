@@ -41,7 +41,7 @@ def assess_pull(
     """Raises DeckError."""
     github, mirror = forge.github, project.mirror
     assert github
-    own, landed = own_number(github, run_dir), run_trailer(run_dir.run_id) in forge.audit.by_run
+    own, landed = own_number(github, run_dir), forge.landing_of(run_trailer(run_dir.run_id))
     number = own or (github.joins.get(run_dir.run_id) if landed else join(github, seen.run))
     if (row := github.row(number or 0)) is None:
         found = _on_github(assess(project, forge, branches, run_dir, seen, request), forge, mirror)

@@ -99,7 +99,7 @@ def issue(hub, pull):
             {**identity(1), **label, "name": name, **each_of("archived_at archived_by", None)}
             for name in pull.labels
         ],
-        "created_at": EARLY,
+        "created_at": to_iso(int(pull.created_at)) if pull.created_at else EARLY,
         "updated_at": to_iso(int(pull.updated_at)),
         "closed_at": None if pull.state == "open" else LATER,
         "author_association": "NONE",

@@ -43,6 +43,7 @@ class Pull:
     reviews: list = field(default_factory=list)
     merged_as: str | None = None
     merged_by: str | None = None
+    created_at: float | None = None  # long ago, unless it is given
     updated_at: float = 0
 
 
