@@ -1,6 +1,7 @@
 """The audit on GitHub calls nothing approved that was not, and raises no alarm for what was."""
 
-from tests.github.people import Hosted
+from deck.assess.github.approvals import REFS
+from tests.github.people import SOURCE, Hosted
 from tests.github.standin import rules
 from tests.lock.approvals import approve
 from tests.review.people import POLICY
@@ -80,3 +81,26 @@ def test_an_approval_that_was_pushed_before_the_move_to_github_still_counts(team
     team.forces(approve(team, head))
 
     assert [each["reviewer"] for each in team.audit()["commits"]] == [REVIEWER]
+
+
+def test_a_reviewers_approval_in_a_newer_format_approves_nothing_and_says_to_upgrade(team, hub):
+    def stores_a_newer_approval(pull, key):
+        signing = ["-c", "gpg.format=ssh", "-c", f"user.signingKey={key.path}"]
+        tree = hub.repo.merged_tree(hub.tip(), pull.head)
+        made = ["commit-tree", "-S", "-p", hub.tip(), "-p", pull.head, tree]
+        commit = hub.repo.git(*signing, *made, input="Merge\n\nDeck-Version: 2\n")
+        hub.repo.set_ref(REFS + commit, commit)
+
+    hub.commit("fix", {"first.txt": "1\n"})
+    pull, forged = team.green(), team.green("forged")
+    team.rows(SOURCE)
+    stores_a_newer_approval(pull, team.key)
+    hub.land(pull, "rebase")
+    stores_a_newer_approval(forged, Key.create(team.folder / "agent"))
+    hub.land(forged)
+
+    audit = team.audit(expect=1)
+    assert [each["approved"] for each in audit["commits"]] == [False, False, False]
+    assert ["Upgrade deck" in each["message"] for each in audit["alarms"]] == [True, True, False]
+    assert "(newer_version)" in audit["commits"][0]["reason"]
+    assert "Upgrade deck" in team.reviewer().reads("pr-1").blockers[0].message

@@ -8,24 +8,36 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from deck.core.github.records import METHODS
 from deck.git.mirror import Mirror
 from deck.git.remote import Listing
-from deck.lock.approval import Approval, parse_approval
+from deck.lock.approval import APPROVAL_VERSION, Approval, parse_approval
 from deck.lock.history import Commit, parse_commit
 
 REFS = "refs/deck/approvals/"
+_QUEUED = "\nDeck-Queue: yes\n"
 
 
 @dataclass(frozen=True)
-class Stored:
+class Change:
+    """A merge of a head onto a base, and how GitHub is to land it."""
+
     commit: Commit
-    says: Approval
     method: str
     queued: bool  # it was signed for a merge queue, which may move the base
 
     @property
     def base(self) -> str:
         return self.commit.parents[0]
+
+    @property
+    def head(self) -> str:
+        return self.commit.parents[1]
+
+
+@dataclass(frozen=True)
+class Stored(Change):
+    says: Approval
 
 
 def stored(listing: Listing) -> list[str]:
@@ -39,6 +51,21 @@ def trailers(number: int, method: str, *, queued: bool) -> str:
 
 def read_approvals(mirror: Mirror, names: Iterable[str]) -> Iterator[Stored]:
     """Those that are shaped like one. No signature is checked here."""
+    for commit in _commits(mirror, names):
+        with contextlib.suppress(ValueError):
+            yield _parsed(commit)
+
+
+def newer_approvals(mirror: Mirror, names: Iterable[str]) -> Iterator[Change]:
+    """What those in a later format may stand for, by each method. They approve nothing."""
+    for commit in _commits(mirror, names):
+        last = _last_paragraph(commit)
+        version = re.search(r"^Deck-Version: ([0-9]{1,9})$", last, re.MULTILINE)
+        if version and int(version[1]) > int(APPROVAL_VERSION) and len(commit.parents) == 2:
+            yield from (Change(commit, method, _QUEUED in last) for method in METHODS)
+
+
+def _commits(mirror: Mirror, names: Iterable[str]) -> Iterator[Commit]:
     asked = "".join(f"{name}\n" for name in names).encode()
     data, at = mirror.git("cat-file", "--batch", stdin=asked).out if asked else b"", 0
     while at < len(data):
@@ -49,12 +76,16 @@ def read_approvals(mirror: Mirror, names: Iterable[str]) -> Iterator[Stored]:
             content, at = data[at : at + int(rest[1])], at + int(rest[1]) + 1
             with contextlib.suppress(ValueError):
                 if rest[0] == "commit":
-                    yield _parsed(parse_commit(name, content))
+                    yield parse_commit(name, content)
 
 
 def _parsed(commit: Commit) -> Stored:
-    says, last = parse_approval(commit.message), commit.message.rpartition("\n\n")[2]
+    says, last = parse_approval(commit.message), _last_paragraph(commit)
     method = re.search(r"^Deck-Method: (merge|squash|rebase)$", last, re.MULTILINE)
     if method is None or commit.signature is None or commit.parents[1:] != (says.head,):
         raise ValueError(commit.sha)
-    return Stored(commit, says, method[1], "\nDeck-Queue: yes\n" in last)
+    return Stored(commit, method[1], _QUEUED in last, says)
+
+
+def _last_paragraph(commit: Commit) -> str:
+    return commit.message.rpartition("\n\n")[2]

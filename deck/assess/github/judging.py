@@ -10,6 +10,7 @@ from deck.assess.assessment import as_merged, assess, run_trailer
 from deck.assess.github.forge import GitHub
 from deck.assess.github.intents import LOST_AFTER, UNSETTLED
 from deck.assess.github.joining import join, own_number
+from deck.assess.github.matching import MAYBE_NEWER
 from deck.assess.github.ranges import changes_rules, own_commits
 from deck.assess.github.unruled import POLICY_ADDS
 from deck.assess.notes import Seen
@@ -159,7 +160,10 @@ def _merged(
         return replace(_on_github(found, forge, mirror), pull=view)
     audited = entry or tip is None or mirror.is_ancestor(commit, tip)
     flaw = "no approval matches" if audited else "not audited yet"
-    message = f"{pull.merged_by or 'Someone'} merged it into {pull.target} as {commit[:7]}: {flaw}."
+    why = flaw
+    if entry and entry.reason == MAYBE_NEWER:
+        flaw, why = "unapproved, upgrade deck", MAYBE_NEWER
+    message = f"{pull.merged_by or 'Someone'} merged it into {pull.target} as {commit[:7]}: {why}."
     return Assessment(
         forge=forge.address,
         candidate=Candidate(pull.target, _branch_of(pull), None, pull.head, None),

@@ -3,20 +3,27 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cache
 
 from deck.assess.anchors import rules_at
-from deck.assess.github.approvals import Stored, read_approvals, stored
+from deck.assess.github.approvals import Change, Stored, newer_approvals, read_approvals, stored
 from deck.assess.github.forge import GitHub
 from deck.assess.github.ranges import Link, chain_of, landed_as
 from deck.assess.verdicts import Entry, Verdicts, checking
+from deck.core.versions import NEWER
 from deck.git.mirror import Mirror
 from deck.git.remote import HEADS, Listing
+from deck.lock.history import Commit
 from deck.lock.rule import NAMESPACE, check_signers
 from deck.lock.rules import POLICY_PATH
 from deck.lock.signature import signer
 from deck.store.state import StateFile
 
 NO_MATCH = "no stored approval matches it"
+MAYBE_NEWER = (
+    f"a newer deck may have approved it, in a format that this one cannot check ({NEWER}). "
+    "Upgrade deck, and trust nothing of it till then"
+)
 # Dates only narrow the search. A false one can cost a match, and never gives one.
 _SKEW, _LONGEST_QUEUE = 86_400, 7 * 86_400
 
@@ -66,11 +73,15 @@ class Matches(Verdicts):
         self._ranges: dict[str, list[str]] = {} if fresh else ranges
         self._found: dict[str, dict[str, Entry]] = {}
         self._reasons: dict[str, str] = {}  # by commit, where there is more to say than NO_MATCH
+        self._newer: dict[str, set[str]] = {}  # by branch
 
     def on(self, commit: str, branch: str) -> Entry:
         if entry := self._matched(branch).get(commit) or self._pushed(commit, branch):
             return entry
-        reason = self._own[commit].difference if commit in self._own else NO_MATCH
+        if commit in self._own:
+            reason = self._own[commit].difference
+        else:
+            reason = MAYBE_NEWER if commit in self._maybe_newer(branch) else NO_MATCH
         return Entry(commit, branch, False, reason=self._reasons.get(commit, reason))
 
     def up_to(self, anchor: str, branch: str) -> list[Entry]:
@@ -171,6 +182,31 @@ class Matches(Verdicts):
         entry = replace(entry, base=base, approval=name, moved_from=moved_from)
         return {commit: replace(entry, commit=commit) for commit in commits}
 
+    def _maybe_newer(self, branch: str) -> set[str]:
+        """The commits that bring what a reviewer signed in a later format."""
+        if branch in self._newer:
+            return self._newer[branch]
+        found = self._newer[branch] = set()
+        changes, tip = list(newer_approvals(self._mirror, self._names)), self._listing.tip(branch)
+        chain = chain_of(self._mirror, tip) if changes and tip else []
+        starts = {link.parents[0]: start for start, link in enumerate(chain)}
+        # Anyone can store one, and it must not become an excuse for their own merge.
+        trusted = cache(self._is_a_reviewers)
+        for each in (each for each in changes if each.base in starts and trusted(each.commit)):
+            first, matched = starts[each.base], self._matched(branch)
+            later = range(first + 1, len(chain)) if each.queued else ()
+            near = (at for at in later if -_SKEW <= chain[at].at - _at(each) <= _LONGEST_QUEUE)
+            free = (at for at in (first, *near) if chain[at].commit not in matched)
+            landings = (landed_as(self._mirror, each, chain, start) for start in free)
+            found.update(next(filter(None, landings), ()))
+        return found
+
+    def _is_a_reviewers(self, commit: Commit) -> bool:
+        with checking(commit.sha):
+            key = commit.signature and signer(commit.payload, commit.signature, NAMESPACE)
+        rules = rules_at(self._mirror, self._root_tip)
+        return bool(key and (rules.reviewer_with(key) if rules else key in self._own_keys))
+
     def _unmet(self, approval: Stored, entry: Entry, base: str) -> str | None:
         """Otherwise one could sign for a queue on an old base, whose policy asked for less."""
         read = self._mirror.read_file
@@ -185,5 +221,5 @@ class Matches(Verdicts):
         return None
 
 
-def _at(approval: Stored) -> float:
+def _at(approval: Change) -> float:
     return approval.commit.committed_at.timestamp()

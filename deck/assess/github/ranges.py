@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
-from deck.assess.github.approvals import Stored
+from deck.assess.github.approvals import Change
 from deck.git.mirror import Mirror
 
 _NOBODY = {
@@ -31,12 +31,12 @@ def chain_of(mirror: Mirror, tip: str) -> list[Link]:
     return [Link(row[0], row[1], int(row[2]), tuple(row[3:])) for row in rows if len(row) > 3]
 
 
-def landed_as(mirror: Mirror, approval: Stored, chain: Sequence[Link], start: int) -> list[str]:
+def landed_as(mirror: Mirror, approval: Change, chain: Sequence[Link], start: int) -> list[str]:
     """The commits from `chain[start]` on that bring exactly what was signed. Empty if none do.
 
     The signed base must be on the chain, at or before the start.
     """
-    first, head = chain[start], approval.says.head
+    first, head = chain[start], approval.head
     base, tree = first.parents[0], approval.commit.tree
     if first.parents[1:] != ((head,) if approval.method == "merge" else ()):
         return []
