@@ -9,7 +9,7 @@ _USUAL_LIMIT = 5000
 _AT_ONCE, _HOURLY, _RESERVE = 0.16, 0.24, 0.1
 # GitHub's secondary limit is 900 reads a minute, and counts a 304 too.
 _BURST, _EACH_MINUTE = 150, 300
-# A command has no later turn, but also no memory of its earlier runs, as for a status line.
+# A command has no later turn, and does not know what its earlier runs spent.
 _ONLY_BURST, _ONLY_RESERVE = 800, 0.25
 
 

@@ -26,7 +26,8 @@ def read_checks(scope: Scope, pull: Pull, required: Sequence[Required]) -> Check
         try:
             for commit in filter(None, commits):
                 on_merge = commit != pull.head
-                found += (replace(each, on_test_merge=on_merge) for each in read(scope, commit))
+                listed = scope.unless_forbidden(("forbidden", name), partial(read, scope, commit))
+                found += (replace(each, on_test_merge=on_merge) for each in listed)
         except GitHubError as cause:
             if cause.stops_everything:
                 raise

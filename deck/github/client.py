@@ -12,12 +12,13 @@ from deck.core.github.records import Pull, QueueEntry, Repository, Review, Viewe
 from deck.core.github.rules import BranchRules
 from deck.core.github.verdict import DECISIVE, PullFacts
 from deck.github import parse
+from deck.github.cache import ReplyCache
 from deck.github.checks import read_checks
 from deck.github.connection import Connection
 from deck.github.protection import read_rules
 from deck.github.replies import GitHubError, unreadable
 from deck.github.scope import Scope
-from deck.github.shapes import at, number, text
+from deck.github.shapes import at, items, number, text
 from deck.github.token import find_token
 
 PullState = Literal["open", "closed", "all"]
@@ -28,11 +29,21 @@ query Queued($owner: String!, $name: String!, $number: Int!) {
     pullRequest(number: $number) { mergeQueueEntry { state } }
   }
 }"""
+WHOLE_QUEUE_QUERY = """
+query Queue($owner: String!, $name: String!, $branch: String!) {
+  repository(owner: $owner, name: $name) {
+    mergeQueue(branch: $branch) {
+      entries(first: 100) { totalCount nodes { pullRequest { number } } }
+    }
+  }
+}"""
+_QUEUE_SECONDS = 15
 
 
 def connect(repo: RepoName) -> "Client":
     """With the environment's host and token. It sends nothing yet. Raises DeckError."""
-    return Client(Connection(find_token(host_from(os.environ))), repo)
+    token = find_token(host_from(os.environ))
+    return Client(Connection(token, cache=ReplyCache(token)), repo)
 
 
 @dataclass(frozen=True)
@@ -124,6 +135,9 @@ class Client(Scope):
             ("rules", pull.target), lambda: read_rules(self, repository, pull.target)
         )
         may_be_queued = rules.queue and pull.state == "open" and not pull.draft
+        if may_be_queued and not self.fresh:
+            queued = self._in_queue(pull.target)
+            may_be_queued = queued is None or pull_number in queued
         return PullFacts(
             repository=repository,
             viewer=viewer.login if viewer else None,
@@ -134,6 +148,21 @@ class Client(Scope):
             queued=self.queue_entry(pull_number) if may_be_queued else None,
             read_at=read_at,
         )
+
+    def _in_queue(self, branch: str) -> set[int | None] | None:
+        """None unless it is all of them. GraphQL has no ETags, so one query serves a whole poll."""
+
+        def read() -> set[int | None] | None:
+            try:
+                entries = at(self.query(WHOLE_QUEUE_QUERY, branch=branch), "mergeQueue", "entries")
+            except GitHubError as cause:
+                if not cause.is_refusal:
+                    raise
+                return None
+            found = {number(each, "pullRequest", "number") for each in items(entries, "nodes")}
+            return found if len(found - {None}) == number(entries, "totalCount") else None
+
+        return self.remembered(("queue", branch), read, _QUEUE_SECONDS)
 
     def _can_write(self, login: str) -> bool | None:
         def read() -> bool | None:

@@ -8,6 +8,7 @@ from typing import Any
 from urllib.parse import urljoin
 
 from deck.github import replies
+from deck.github.cache import ReplyCache
 from deck.github.limits import Limits
 from deck.github.replies import Reply
 from deck.github.shapes import at, items, number
@@ -22,8 +23,15 @@ class Connection:
     """Threads may share it. Every method raises GitHubError."""
 
     def __init__(
-        self, token: Token, *, timeout: float = 20, clock: Callable[[], float] = time.time
+        self,
+        token: Token,
+        *,
+        timeout: float = 20,
+        clock: Callable[[], float] = time.time,
+        cache: ReplyCache | None = None,
     ) -> None:
+        """With a `cache`, its ETags outlast the process."""
+        self._cache = cache
         self.token, self.timeout, self.clock = token, timeout, clock
         self.limits = Limits()
         self.sent = 0
@@ -78,6 +86,9 @@ class Connection:
         """GitHub is always asked. `fresh` makes it send the whole answer, ETag or not."""
         with self._lock:
             kept = None if fresh else self._kept.get(path)
+        cache = None if fresh else self._cache
+        if cache and not kept:
+            kept = cache.read(path)
         headers = {"If-None-Match": kept.headers["etag"]} if kept else {}
         reply = self._follow(path, {"Cache-Control": "no-cache"} if fresh else headers)
         if reply.status == 304 and kept:
@@ -87,6 +98,8 @@ class Connection:
         if not isinstance(reply.data, dict | list):
             raise replies.unreadable(path, "it is not JSON")
         if "etag" in reply.headers:
+            if cache and reply is not kept:
+                cache.write(path, reply)
             with self._lock:
                 self._kept[path] = reply
                 self._kept.move_to_end(path)

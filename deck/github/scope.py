@@ -7,6 +7,7 @@ from urllib.parse import quote
 
 from deck.core.github.addresses import RepoName
 from deck.github.connection import Connection
+from deck.github.replies import GitHubError
 
 T = TypeVar("T")
 _REMEMBER_SECONDS = 300
@@ -34,14 +35,29 @@ class Scope:
         names = {"owner": self.repo.owner, "name": self.repo.name}
         return self.connection.graphql(query, **names, **variables).get("repository")
 
-    def remembered(self, key: object, read: Callable[[], T]) -> T:
+    def remembered(
+        self, key: object, read: Callable[[], T], seconds: float = _REMEMBER_SECONDS
+    ) -> T:
         """For what many pull requests share and seldom changes. A fresh scope always reads."""
         now, kept = self.connection.clock(), self._memo.get(key)
-        if kept and not self.fresh and 0 <= now - kept[0] < _REMEMBER_SECONDS:
+        if kept and not self.fresh and 0 <= now - kept[0] < seconds:
             return cast("T", kept[1])
         value = read()
         self._memo[key] = (now, value)
         return value
+
+    def unless_forbidden(self, key: object, read: Callable[[], T]) -> T:
+        """A 403 has no ETag, and would be paid for once for each pull request."""
+        now, kept = self.connection.clock(), self._memo.get(key)
+        if kept and not self.fresh and 0 <= now - kept[0] < _REMEMBER_SECONDS:
+            raise kept[1].with_traceback(None)
+        self._memo.pop(key, None)
+        try:
+            return read()
+        except GitHubError as cause:
+            if cause.is_refusal and cause.status == 403:
+                self._memo[key] = (now, cause)
+            raise
 
 
 def segment(part: str | int) -> str:

@@ -1,6 +1,7 @@
 """The token. It shows in no repr, and reaches git through the environment alone."""
 
 import base64
+import hmac
 import os
 import re
 import subprocess
@@ -39,6 +40,10 @@ class Token:
 
     def __repr__(self) -> str:
         return f"Token(for {self.host.name}, from {self.source})"
+
+    def fingerprint(self) -> str:
+        """Tells this identity on this host from any other, and gives nothing of it away."""
+        return hmac.digest(self.secret.encode(), self.host.api.encode(), "sha256").hex()
 
     def redact(self, text: str) -> str:
         # A placeholder such as "x" is no secret, and occurs in every answer.

@@ -10,9 +10,10 @@ import re
 from pathlib import Path
 
 from deck.core.diagnostics import DeckError
+from deck.github.cache import REPLIES
 from deck.paths import cache_dir, state_dir
 from deck.setup.newer import newer_attempts
-from deck.setup.prune.broom import Broom, Removed, is_at_work, is_locked, size_of
+from deck.setup.prune.broom import Broom, Removed, is_at_work, is_locked, remove, size_of
 from deck.store import files
 from deck.store.journal import JOURNAL, OUTBOX, holding
 from deck.store.state import STATE_VERSION
@@ -33,6 +34,7 @@ def prune_state(workspace: Workspace | None, gone: set[Path], broom: Broom) -> N
     _replicas(broom)
     _checkouts(broom)
     _caches(broom)
+    _replies(broom)
 
 
 def _notes(gone: set[Path], broom: Broom) -> set[Path]:
@@ -140,6 +142,18 @@ def _caches(broom: Broom) -> None:
     for name in broom.names(state, "index"):
         if name.endswith(".ndjson") and broom.is_old(state / "index" / name):
             broom.sweep("cache", state, "index", name)
+
+
+def _replies(broom: Broom) -> None:
+    """At any age, since a status line never lets them grow old. The folder stays, for a writer."""
+    cache = cache_dir()
+    with broom.trying(cache / REPLIES):
+        if names := files.names(cache, REPLIES):
+            size = size_of(cache / REPLIES)
+            for name in () if broom.dry_run else names:
+                with contextlib.suppress(FileNotFoundError):
+                    remove(cache, REPLIES, name)
+            broom.removed.append(Removed("cache", str(cache / REPLIES), size))
 
 
 def _record(root: Path, *parts: str) -> dict[str, object]:

@@ -167,6 +167,11 @@ def graphql(call):
     operation = re.search(r"(?:query|mutation) (\w+)", call.request.body["query"])[1]
     if operation == "Classic":
         return {"data": {"repository": _classic(hub, call.user, given["branch"])}}
+    if operation == "Queue":
+        queued = [pull for pull, _ in hub.queue if pull.target == given["branch"]]
+        nodes = [{"pullRequest": {"number": pull.number}} for pull in queued]
+        entries = {"totalCount": len(nodes), "nodes": nodes[:100]}
+        return {"data": {"repository": {"mergeQueue": {"entries": entries}}}}
     if operation == "Queued":
         places = [at for at, (pull, _) in enumerate(hub.queue, 1) if pull.number == given["number"]]
         entry = {"position": places[0], "state": "QUEUED"} if places else None

@@ -1,0 +1,107 @@
+"""A status line costs little, and shows nothing that GitHub has not just confirmed."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+from deck.core.github.addresses import RepoName
+from deck.github import cache
+from deck.github.client import connect
+from deck.paths import cache_dir
+from deck.verify.mounts import Privacy
+from tests.github.people import SOURCE
+from tests.github.standin import rules
+
+
+def new_run():
+    return connect(RepoName("acme", "widgets"))
+
+
+def kept():
+    return sorted(cache_dir(cache.REPLIES).iterdir())
+
+
+def test_a_second_status_is_free_and_still_sees_what_has_changed(team, hub):
+    pull, reviewer = team.green(), hub.users["reviewer"]
+
+    def status():
+        before = reviewer.spent
+        return team.deck("status", "--short", SOURCE).stdout, reviewer.spent - before
+
+    line, cold = status()
+    assert (line.startswith("1 need"), cold > 6, status()) == (True, True, (line, 0))
+    assert {each.stat().st_mode & 0o777 for each in kept()} == {0o600}
+    assert all(map(Privacy.around([]).hides, kept()))
+
+    hub.offline = True
+    assert "problem" in status()[0]
+    hub.offline = False
+    hub.check(pull.head, "test", "failure")
+    changed, cost = status()
+    assert (changed != line, cost) == (True, 2), "The check runs, and the state that follows."
+
+    assert [each["kind"] for each in team.clones().json("prune")["removed"]] == ["cache"]
+    assert kept() == []
+
+
+def test_neither_another_token_nor_the_read_before_a_merge_uses_a_kept_reply(hub, monkeypatch):
+    hub.open("fix", {"a.txt": "a\n"})
+    new_run().facts(1)
+
+    new_run().uncached().facts(1)
+    monkeypatch.setenv("GH_TOKEN", hub.users["colleague"].token)
+    new_run().facts(1)
+
+    assert not any("if-none-match" in each.headers for each in hub.requests)
+
+
+def test_a_damaged_reply_is_replaced_and_a_newer_one_is_left_alone(hub):
+    hub.open("fix", {"a.txt": "a\n"}, title="Honest")
+    new_run().pull(1)
+    (file,) = kept()
+    good = file.read_bytes()
+    newer = good.replace(b'"version":1', b'"version":2')
+
+    for found in (b"", good[:-9], good.replace(b"Honest", b"Forged"), b"\xff[" * 9, newer):
+        file.write_bytes(found)
+        assert (new_run().pull(1).title, hub.requests[-1].status) == ("Honest", 200)
+        assert file.read_bytes() == (newer if found is newer else good)
+
+    file.unlink()
+    file.parent.rmdir()
+    file.parent.write_text("not a folder")
+    assert new_run().pull(1).title == "Honest"
+
+
+def test_runs_side_by_side_keep_the_cache_within_its_bounds(hub, monkeypatch):
+    monkeypatch.setattr(cache, "MOST_FILES", 4)
+    hub.commit("fix", {"a.txt": "a\n"})
+    numbers = [hub.open("fix").number for _ in range(7)]
+
+    def run(_):
+        client = new_run()
+        return [client.pull(number).number for number in numbers]
+
+    with ThreadPoolExecutor() as pool:
+        assert list(pool.map(run, range(3))) == [numbers] * 3
+    new_run().repository()
+
+    assert len(kept()) == 4
+    new_run().repository()
+    assert hub.requests[-1].status == 304
+
+
+def test_what_has_no_etag_is_asked_once_for_all_pull_requests(hub):
+    hub.ruleset(rules.queue())
+    hub.commit("fix", {"a.txt": "a\n"})
+    pulls, client = [hub.open("fix") for _ in range(4)], hub.client()
+    hub.queue.append((pulls[1], "reviewer"))
+    hub.users["reviewer"].reads_checks = False
+
+    found = [client.facts(pull.number) for pull in pulls]
+
+    assert [bool(each.queued) for each in found] == [False, True, False, False]
+    assert all(each.checks.unreadable for each in found)
+    assert (len(hub.sent("POST", "graphql")), len(hub.sent("GET", "check-runs"))) == (2, 1)
+    hub.users["reviewer"].reads_checks = True
+    hub.queue.append((pulls[0], "reviewer"))
+    fresh = client.uncached().facts(1)
+    assert (bool(fresh.queued), fresh.checks.unreadable) == (True, ())
