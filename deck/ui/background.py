@@ -1,5 +1,6 @@
 """Runs the desk's blocking calls in daemon threads, which never delay quitting."""
 
+import asyncio
 import contextlib
 import threading
 from collections.abc import Callable
@@ -17,6 +18,11 @@ def hand_over(node: MessagePump, callback: Callable[..., object], *args: object)
     """From any thread, have `node` run `callback`. A node that has closed ignores it."""
     with contextlib.suppress(RuntimeError):  # The event loop has ended.
         node.call_later(lambda: callback(*args))
+
+
+def after(seconds: float, node: MessagePump, callback: Callable[[], object]) -> None:
+    """Textual's own timer never fires if its time has passed by the moment that it starts."""
+    asyncio.get_running_loop().call_later(seconds, hand_over, node, callback)
 
 
 def in_background(

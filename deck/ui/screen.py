@@ -19,7 +19,7 @@ from deck.core.runs import Detail, RunKey, Summary
 from deck.core.text import one_line
 from deck.ui.acts import Acts
 from deck.ui.attention import Attention
-from deck.ui.background import hand_over, in_background
+from deck.ui.background import after, hand_over, in_background
 from deck.ui.feed import Batches, Feed
 from deck.ui.keys import TAB_KEYS, a_acknowledges, footer_keys, unacknowledged, why_off
 from deck.ui.layout import Layout
@@ -251,7 +251,7 @@ class DeckScreen(Layout):
 
     def _snapshot_arrived(self) -> None:
         if (rest := self._rest_until - time.monotonic()) > 0:
-            self.set_timer(rest, self._take_snapshot)
+            after(rest, self, self._take_snapshot)
         else:
             self._take_snapshot()
 

@@ -1,5 +1,7 @@
 """How the screen is laid out, and what it keeps."""
 
+from types import SimpleNamespace
+
 from tests.ui.reviewer import at_the_deck
 
 
@@ -45,3 +47,37 @@ async def test_on_a_short_screen_the_merge_dialog_scrolls_and_keeps_its_prompt(w
         reviewer.presses(*["down"] * 6)
 
         await reviewer.sees(prompt, "signer reviewer@example.com", "squash")
+
+
+async def test_the_gates_of_one_run_never_stay_under_the_title_of_the_next(gated):
+    gated.request("good", "--title", "Sound work", files={"app.txt": "two\n"})
+    gated.request("bad", "--title", "Broken work", files={"app.txt": "a BUG here\n"})
+    async with at_the_deck(gated, size=(130, 30)) as reviewer:
+        await reviewer.sees("m merge")
+        reviewer.presses("3")
+        await reviewer.sees("✓ pass")
+        pane = reviewer.app.screen.pane
+        passing = pane.detail
+        for key in "jkj":  # On the first visit to each, more differs than the one row.
+            before = pane.detail
+            reviewer.presses(key)
+            await reviewer.until(lambda was=before: pane.detail not in (None, was))
+        failing = pane.detail
+
+        for detail, word in ((passing, "✓ pass"), (failing, "✗ fail")):
+            pane.say(lambda width: [])  # A slow read, during which the tab is out of view.
+            await reviewer.no_longer_sees("attempt 1")
+            pane.show(detail)
+            await reviewer.sees("attempt 1")
+            assert word in reviewer.screen
+
+
+async def test_a_snapshot_that_comes_as_the_rest_ends_is_still_taken(world, monkeypatch):
+    async with at_the_deck(world) as reviewer:
+        screen = reviewer.app.screen
+        monkeypatch.setattr("deck.ui.screen.time", SimpleNamespace(monotonic=lambda: 0.0))
+        screen._rest_until = 1e-9
+
+        world.request("fix", "--title", "Late news", files={"app.txt": "two\n"})
+
+        await reviewer.sees("Late news", patience=10)

@@ -96,6 +96,8 @@ class Sheet(ScrollView):
 
     def redraw(self, length: int) -> None:
         self.virtual_size = Size(0, length)
+        if not self.size.height:  # Out of view, and Textual would bring back the lines it kept.
+            self.refresh()
         top, room = self.scroll_offset.y, self.room
         for index in range(top, top + self.size.height):
             drawn = self._drawn.get(index - top)
