@@ -10,9 +10,10 @@ from rich.console import RenderableType
 from textual._compositor import CompositorUpdate
 from textual.app import App, SystemCommand
 from textual.binding import Binding
-from textual.events import DescendantFocus, Event, Key, MouseDown
+from textual.events import DescendantFocus, Event, Key, MouseDown, Resize
 from textual.markup import escape
 from textual.screen import ModalScreen, Screen
+from textual.widget import Widget
 from textual.widgets import Input
 
 from deck import pace
@@ -22,6 +23,7 @@ from deck.core.preferences import Preferences
 from deck.core.text import clean, one_line
 from deck.paths import STYLES
 from deck.ui.attention import Attention
+from deck.ui.background import after
 from deck.ui.display import Display
 from deck.ui.feed import Batches
 from deck.ui.keys import TAB_KEYS
@@ -31,6 +33,8 @@ from deck.ui.themes import DARK, LIGHT, PLAIN, remember, remembered
 
 if TYPE_CHECKING:
     from deck.review.desk import Desk
+
+_RESIZE_SECONDS = 0.1  # by when a new size has brought a full frame
 
 
 class DeckApp(App[DeckError]):
@@ -104,7 +108,15 @@ class DeckApp(App[DeckError]):
             pace.hush()
         if is_input and isinstance(self.screen, DeckScreen):
             self.screen.notice.hide()
+        if isinstance(event, Resize):
+            self._shown.forget()
+            after(_RESIZE_SECONDS, self, self._draw_if_forgotten)
         await super().on_event(event)
+
+    def _draw_if_forgotten(self) -> None:
+        """After a stop, or a resize and back, the size is the same and Textual draws nothing."""
+        if self._shown.forgotten and self.screen_stack:
+            self.screen.refresh()
 
     def on_descendant_focus(self, event: DescendantFocus) -> None:
         if isinstance(event.widget, Input):
@@ -137,7 +149,10 @@ class DeckApp(App[DeckError]):
                 yield SystemCommand(f"Filter: {name}", escape(one_line(text)), use)
 
     def action_redraw(self) -> None:
-        self.screen.refresh()
+        """Each widget too, since the screen would put together the lines that they have kept."""
+        for screen in self.screen_stack:
+            for widget in screen.walk_children(Widget, with_self=True):
+                widget.refresh()
 
     def action_toggle_theme(self) -> None:
         if self.theme == PLAIN.name:

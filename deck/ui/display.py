@@ -47,6 +47,14 @@ class Display:
         self._lines: list[Line] = []
         self._whole: list[Piece] = []  # the last full frame, until a later one needs its cells
 
+    @property
+    def forgotten(self) -> bool:
+        return not (self._lines or self._whole)
+
+    def forget(self) -> None:
+        """Until the next full frame, everything goes out as Textual made it."""
+        self._lines, self._whole = [], []
+
     def frame(self, update: CompositorUpdate) -> CompositorUpdate:
         """Counts as shown only once it is rendered, since Textual may drop it."""
         return _Frame(self, update)
@@ -54,16 +62,17 @@ class Display:
     def send(self, update: CompositorUpdate, console: Console) -> str:
         """A full frame goes out whole, and so mends whatever else has written to the terminal."""
         if not isinstance(update, ChopsUpdate):
-            self._lines, self._whole = [], []
+            self.forget()
             if isinstance(update, LayoutUpdate):
                 self._whole = [Piece(0, y, Strip.join(one)) for y, one in enumerate(update.strips)]
-            return update.render_segments(console)
+            erased = [_erase(piece) for piece in self._whole if not _is_sure(piece.strip)]
+            return "".join([*erased, update.render_segments(console)])
         if self._whole:
             self._lines = [_cells(piece.strip, console) for piece in self._whole]
             self._whole = []
         pieces = list(_pieces(update))
         if not all(map(self._fits, pieces)):
-            self._lines = []
+            self.forget()
             return update.render_segments(console)
         return self._changes(pieces, console)
 
@@ -77,7 +86,7 @@ class Display:
         unsure = {piece.y for piece in pieces if not _is_sure(piece.strip)}
         for x, y, strip in pieces:
             if y in unsure:
-                verbatim += _move(x, y), strip.render(console)
+                verbatim += _erase(Piece(x, y, strip)), strip.render(console)
                 after[y] = [None] * len(before[y])
             else:
                 after[y] = after[y].copy()
@@ -181,6 +190,11 @@ def _change(held: Pen, wanted: Pen) -> str:
         codes, held = ["0"], Pen()
     codes += [new for old, new in zip(held, wanted, strict=True) if old != new]
     return f"\x1b[{';'.join(codes)}m"
+
+
+def _erase(piece: Piece) -> str:
+    """Text that a terminal draws narrower than it was counted would leave old cells behind."""
+    return f"{_move(piece.x, piece.y)}\x1b[{piece.strip.cell_length}X"
 
 
 def _move(x: int, y: int) -> str:

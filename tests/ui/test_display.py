@@ -96,3 +96,18 @@ def test_a_full_frame_covers_what_another_program_wrote():
     twins.show(frame)
 
     assert "Broadcast" not in "".join(twins.screens[1].display)
+
+
+@pytest.mark.parametrize("full", [True, False])
+def test_a_line_that_the_terminal_draws_narrower_keeps_nothing_of_the_last(full):
+    console, display, screen = Console(), Display(), pyte.Screen(LEFT + RIGHT, HEIGHT)
+    old = [Strip([Segment("x" * width)]) for width in (LEFT, RIGHT)]
+    # Textual has counted two cells for each, and this terminal gives them one.
+    new = [Strip([Segment("Ա" * (width // 2))], width) for width in (LEFT, RIGHT)]
+    left, right = ([each] * HEIGHT for each in new)
+    second = whole(left, right) if full else part(left, right, range(HEIGHT), 0, LEFT + RIGHT)
+
+    for update in (whole(*([each] * HEIGHT for each in old)), second):
+        pyte.Stream(screen).feed("\x1b[?7l" + display.send(update, console))
+
+    assert "x" not in "".join(screen.display)

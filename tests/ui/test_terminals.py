@@ -2,7 +2,9 @@
 
 import base64
 import json
+import os
 import re
+import signal
 import subprocess
 import sys
 
@@ -126,3 +128,15 @@ def test_after_scrolling_the_screen_is_as_a_fresh_drawing_would_be(folder, cols)
         terminal.wait_for("q quit", 30)
         terminal.settle()
         assert cells() == scrolled
+
+
+def test_after_a_stop_the_deck_draws_over_what_the_shell_wrote(folder):
+    with opened(folder) as terminal:
+        terminal.wait_until(lambda screen: "tidy-1" in screen and "loading" not in screen, 60)
+        os.kill(terminal.pid, signal.SIGSTOP)
+        terminal.settle()
+        terminal.screen.reset()
+
+        os.kill(terminal.pid, signal.SIGCONT)
+
+        terminal.wait_for("q quit", 10)
