@@ -22,6 +22,7 @@ from deck.github.shapes import at, items, number, text
 from deck.github.token import find_token
 
 PullState = Literal["open", "closed", "all"]
+Queues = dict[str, set[int] | None]  # by branch
 SEARCH_REACH = 1000  # GitHub gives no more of a search.
 QUEUE_QUERY = """
 query Queued($owner: String!, $name: String!, $number: Int!) {
@@ -37,7 +38,6 @@ query Queue($owner: String!, $name: String!, $branch: String!) {
     }
   }
 }"""
-_QUEUE_SECONDS = 15
 
 
 def connect(repo: RepoName) -> "Client":
@@ -126,8 +126,13 @@ class Client(Scope):
         entry = at(self.query(QUEUE_QUERY, number=pull_number), "pullRequest", "mergeQueueEntry")
         return QueueEntry(text(entry, "state")) if entry else None
 
-    def facts(self, pull_number: int, *, patience: float = 0) -> PullFacts:
-        """All that `judge` needs. Unless it is uncached, the rules may be five minutes old."""
+    def facts(
+        self, pull_number: int, *, patience: float = 0, queues: Queues | None = None
+    ) -> PullFacts:
+        """All that `judge` needs. Unless it is uncached, the rules may be five minutes old.
+
+        Calls that share `queues` read each merge queue once, since GraphQL has no ETags.
+        """
         read_at = self.connection.clock()
         pull = self.pull(pull_number, patience=patience)
         viewer, repository = self.viewer(), self.repository()
@@ -135,8 +140,10 @@ class Client(Scope):
             ("rules", pull.target), lambda: read_rules(self, repository, pull.target)
         )
         may_be_queued = rules.queue and pull.state == "open" and not pull.draft
-        if may_be_queued and not self.fresh:
-            queued = self._in_queue(pull.target)
+        if may_be_queued and queues is not None:
+            if pull.target not in queues:
+                queues[pull.target] = self._in_queue(pull.target)
+            queued = queues[pull.target]
             may_be_queued = queued is None or pull_number in queued
         return PullFacts(
             repository=repository,
@@ -149,20 +156,17 @@ class Client(Scope):
             read_at=read_at,
         )
 
-    def _in_queue(self, branch: str) -> set[int | None] | None:
-        """None unless it is all of them. GraphQL has no ETags, so one query serves a whole poll."""
-
-        def read() -> set[int | None] | None:
-            try:
-                entries = at(self.query(WHOLE_QUEUE_QUERY, branch=branch), "mergeQueue", "entries")
-            except GitHubError as cause:
-                if not cause.is_refusal:
-                    raise
-                return None
-            found = {number(each, "pullRequest", "number") for each in items(entries, "nodes")}
-            return found if len(found - {None}) == number(entries, "totalCount") else None
-
-        return self.remembered(("queue", branch), read, _QUEUE_SECONDS)
+    def _in_queue(self, branch: str) -> set[int] | None:
+        """None unless it is all of them."""
+        try:
+            entries = at(self.query(WHOLE_QUEUE_QUERY, branch=branch), "mergeQueue", "entries")
+        except GitHubError as cause:
+            if not cause.is_refusal:
+                raise
+            return None
+        numbers = (number(each, "pullRequest", "number") for each in items(entries, "nodes"))
+        found = set(filter(None, numbers))
+        return found if len(found) == number(entries, "totalCount") else None
 
     def _can_write(self, login: str) -> bool | None:
         def read() -> bool | None:

@@ -15,7 +15,7 @@ from deck.core.github.checks import fold_checks
 from deck.core.github.records import Pull, Quota, Repository
 from deck.core.github.verdict import PullFacts
 from deck.github.allowance import Allowance
-from deck.github.client import Client
+from deck.github.client import Client, Queues
 from deck.github.replies import GitHubError
 
 INTERVAL, _SOON = 30, 15
@@ -109,18 +109,19 @@ class Poller:
         now = connection.clock()
         due = [each for n, each in self._entries.items() if n in watch or each.due_at <= now]
         due.sort(key=lambda each: (each.listed.number not in watch, each.tried_at))
+        queues: Queues = {}
         for done, entry in enumerate(due):
             if not self._allowance.allows(now, connection.limits.quota, only_turn=only_turn):
                 return len(due) - done
-            self._read(entry, now)
+            self._read(entry, now, queues)
         return 0
 
-    def _read(self, entry: _Entry, now: float) -> None:
+    def _read(self, entry: _Entry, now: float, queues: Queues) -> None:
         # Set first, so that one which always times out cannot keep the others from their turn.
         entry.tried_at = now
         try:
             with self._spending():
-                facts = self.client.facts(entry.listed.number)
+                facts = self.client.facts(entry.listed.number, queues=queues)
         except GitHubError as cause:
             if cause.stops_everything:
                 raise

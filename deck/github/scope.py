@@ -35,12 +35,10 @@ class Scope:
         names = {"owner": self.repo.owner, "name": self.repo.name}
         return self.connection.graphql(query, **names, **variables).get("repository")
 
-    def remembered(
-        self, key: object, read: Callable[[], T], seconds: float = _REMEMBER_SECONDS
-    ) -> T:
+    def remembered(self, key: object, read: Callable[[], T]) -> T:
         """For what many pull requests share and seldom changes. A fresh scope always reads."""
         now, kept = self.connection.clock(), self._memo.get(key)
-        if kept and not self.fresh and 0 <= now - kept[0] < seconds:
+        if kept and not self.fresh and 0 <= now - kept[0] < _REMEMBER_SECONDS:
             return cast("T", kept[1])
         value = read()
         self._memo[key] = (now, value)

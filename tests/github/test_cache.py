@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from deck.core.github.addresses import RepoName
 from deck.github import cache
 from deck.github.client import connect
+from deck.github.poller import Poller
 from deck.paths import cache_dir
 from deck.verify.mounts import Privacy
 from tests.github.people import SOURCE
@@ -96,7 +97,7 @@ def test_what_has_no_etag_is_asked_once_for_all_pull_requests(hub):
     hub.queue.append((pulls[1], "reviewer"))
     hub.users["reviewer"].reads_checks = False
 
-    found = [client.facts(pull.number) for pull in pulls]
+    found = [row.facts for row in reversed(Poller(client).refresh().rows)]
 
     assert [bool(each.queued) for each in found] == [False, True, False, False]
     assert all(each.checks.unreadable for each in found)

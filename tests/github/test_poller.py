@@ -111,6 +111,6 @@ def test_status_reads_past_one_turn_and_names_what_the_limit_leaves_unread(team,
     status = team.json("status", SOURCE)
     assert ({each["waitingOn"] for each in status["runs"]}, status["problems"]) == ({"human"}, [])
 
-    hub.users["reviewer"].spent = 3750
+    hub.users["reviewer"].spent = 3751
     (problem,) = team.json("status", SOURCE)["problems"]
     assert (problem["code"], "27 pull requests" in problem["message"]) == ("pull_unread", True)
