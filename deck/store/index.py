@@ -32,6 +32,7 @@ from deck.store.reader import Stamp
 INDEX_VERSION = 1
 _ALL = [each.name for each in fields(Summary)]
 _FIELDS = _ALL[: _ALL.index("draft") + 1]  # A workspace's own runs use none of the later ones.
+_NAMES = {name: name for name in _FIELDS}  # Looking one up shares it, and refuses any other.
 _LATER = [each.default for each in fields(Summary)[len(_FIELDS) :]]
 _HEADER = {"version": INDEX_VERSION, "deck": __version__, "columns": ["mark", "checked", *_FIELDS]}
 _BITS = 60
@@ -159,7 +160,7 @@ def _is_newer(path: Path) -> bool:
 
 
 def _entries_in(path: Path) -> Iterator[list[Entry]]:
-    faults = (OSError, ValueError, TypeError, LookupError, RecursionError)
+    faults = (OSError, ValueError, TypeError, LookupError, AttributeError, RecursionError)
     with contextlib.suppress(*faults), open(path, "rb") as file:
         if json.loads(file.readline()) != _HEADER:
             return
@@ -167,7 +168,7 @@ def _entries_in(path: Path) -> Iterator[list[Entry]]:
             pace.give_way()
             marks, checked, *columns = json.loads(line)
             pairs = [each and _checked(*each) for each in checked]
-            yield list(map(Entry, marks, _accounts(columns), pairs))
+            yield list(map(Entry, map(int, marks), _accounts(columns), pairs))
 
 
 def _accounts(columns: Sequence[list[Any]]) -> list[Summary]:
@@ -182,7 +183,7 @@ def _accounts(columns: Sequence[list[Any]]) -> list[Summary]:
 def _checked(changes: dict[str, Any], facts: str | None) -> Checked:
     if not changes:
         return _as_told(facts)
-    return {name: _word(value) for name, value in changes.items()}, facts
+    return {_NAMES[name]: _word(value) for name, value in changes.items()}, facts
 
 
 @lru_cache(maxsize=16, typed=True)
