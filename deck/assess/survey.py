@@ -126,7 +126,7 @@ class Survey:
         """Raises DeckError."""
         _, run_dir = self.own(run_id)
         seen = Notes(run_dir).read_journal()
-        if self.reading is None:
+        if self.reading is None and (seen.run.request or self.problem is None):
             with self._reading_lock:  # Whoever is reading the forge just now reads it for all.
                 if self.reading is None and seen.run.request:
                     self.read()

@@ -29,7 +29,9 @@ def parse_time(value: object) -> float | None:
 
 
 def age(seconds: float) -> str:
-    """A span in its largest whole unit: `now`, `4m`, `2h`, `3d`."""
+    """A span in its largest whole unit: `now`, `4m`, `2h`, `3d`, `4y`."""
+    if seconds >= 1000 * 86_400:
+        return f"{int(seconds // 31_557_600)}y"
     for size, unit in ((86_400, "d"), (3_600, "h"), (60, "m")):
         if seconds >= size:
             return f"{int(seconds // size)}{unit}"

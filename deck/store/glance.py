@@ -18,7 +18,6 @@ from deck.store.workspace import RUNS, Workspace, workspace_at
 
 _SCREENFUL = 60
 _BATCH = 10_000
-_MOST = 20_000  # Beyond this, counting the rest would hold up checking the open ones.
 _MOST_READ = 200  # of the runs that the index lacks
 
 
@@ -46,7 +45,7 @@ class Glance:
             self._indexes.append(index)
             first = (index.leading() or heapq.nlargest(_SCREENFUL, reader.ids()))[:_SCREENFUL]
             yield list(_rows(reader, index, first))
-            rest = sorted(set(reader.ids()).difference(first), reverse=True)[:_MOST]
+            rest = sorted(set(reader.ids()).difference(first), reverse=True)
             for start in range(0, len(rest) if index.leading() else 0, _BATCH):
                 yield list(_rows(reader, index, rest[start : start + _BATCH]))
 

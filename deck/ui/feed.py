@@ -15,7 +15,7 @@ Batches = Iterator[list[Summary]]
 
 _STOP_SECONDS = 0.5
 _GLANCE_SECONDS = 0.2  # A hung mount must not keep the first frame away.
-_COUNT_SECONDS = 2.0
+_COUNT_SECONDS, _COUNT_TURNS = 1.0, 4
 
 
 class Feed:
@@ -30,7 +30,7 @@ class Feed:
         self._open_desk, self._arrived = open_desk, arrived
         self._desk: Desk | None = None
         self._lock, self._glancing = threading.Lock(), threading.Lock()
-        self._newest = Snapshot(loading=True)
+        self._newest = self._told = Snapshot(loading=True)  # the latter as the desk told it
         self._changed: set[RunKey] = set()
         self._announced, self._stopped = True, False  # The screen takes the first one unasked.
         self._opened = threading.Event()
@@ -61,13 +61,16 @@ class Feed:
             return
         counting = threading.Thread(target=self._glance_to_the_end, daemon=True)
         counting.start()
-        counting.join(_COUNT_SECONDS)
+        # Beside the desk's threads, each of its `stat` calls would wait for the interpreter.
+        for _ in range(_COUNT_TURNS):
+            counted = len(self._glanced)
+            counting.join(_COUNT_SECONDS)
+            if len(self._glanced) == counted:
+                break
 
     def start(self) -> None:
         """Blocks. The heavy imports happen here, after the first frame."""
-        desk = self._open_desk()
-        with self._glancing:
-            self._desk = desk
+        self._desk = self._open_desk()
         self._opened.set()
         self._desk.start(self._publish)
         if self._stopped:
@@ -93,13 +96,19 @@ class Feed:
     def _glance_on(self) -> bool:
         batch = next(self._glance, None)
         with self._glancing:
-            if batch is None or self._desk:
+            if batch is None or not self._told.loading or self._stopped:
                 return False
             self._glanced.update({(run.source, run.run_id): run for run in batch})
-            self._publish(Snapshot(loading=True), frozenset())
+            self._announce(frozenset())
         return True
 
     def _publish(self, snapshot: Snapshot, changed: frozenset[RunKey]) -> None:
+        with self._glancing:
+            self._told = snapshot
+            self._announce(changed)
+
+    def _announce(self, changed: frozenset[RunKey]) -> None:
+        snapshot = self._told
         if not snapshot.loading:
             self._glanced = {}
         for run in snapshot.runs if self._glanced else ():

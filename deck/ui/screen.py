@@ -256,10 +256,11 @@ class DeckScreen(Layout):
             self._take_snapshot()
 
     def _take_snapshot(self) -> None:
-        self._rest_until = time.monotonic() + _REST_SECONDS
+        began = time.monotonic()
         settling = self._snapshot.loading and not self.queue.touched and not self.in_detail
         self._snapshot, changed = self._feed.take()
         self._show_snapshot(changed, from_the_top=settling and self.is_current)
+        self._rest_until = began + max(_REST_SECONDS, min(4 * (time.monotonic() - began), 1))
 
     def _show_snapshot(
         self, changed: frozenset[RunKey] = frozenset(), *, from_the_top: bool = False
