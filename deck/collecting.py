@@ -1,9 +1,11 @@
-"""Spares a process of deck's own the garbage collections that would find nothing."""
+"""Spares a process of deck's own needless garbage collections, and memory that it has freed."""
 
 import atexit
+import contextlib
 import gc
 
 _COLLECT_AFTER = (20_000, 10, 50)
+_M_ARENA_MAX = -8
 
 
 def collect_seldom() -> None:
@@ -12,9 +14,18 @@ def collect_seldom() -> None:
     atexit.register(gc.freeze)
 
 
-def hand_back() -> None:
-    """After a burst of work. glibc keeps what a thread has freed until it is asked for it."""
-    import ctypes
+def share_one_heap() -> None:
+    """glibc gives each thread its own, which gains nothing where only one runs at a time."""
+    _ask_glibc("mallopt", _M_ARENA_MAX, 1)
 
-    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
-        trim(0)
+
+def hand_back() -> None:
+    """After a burst of work. glibc keeps what was freed until it is asked for it."""
+    _ask_glibc("malloc_trim", 0)
+
+
+def _ask_glibc(name: str, *arguments: int) -> None:
+    with contextlib.suppress(ImportError, AttributeError):  # another C library, or no ctypes
+        import ctypes
+
+        getattr(ctypes.CDLL(None), name)(*arguments)

@@ -127,9 +127,9 @@ class Station:
             self._work.add("open", self._open.running())
         told = self._check()
         done = last_turn and not self._work
-        self.loading = self.loading and not done
         if done:
             hand_back()
+        self.loading = self.loading and not done
         if told or moved or not self._work or time.monotonic() - self._told_at > _TELL_SECONDS:
             self._publish(told, force=done or moved)
         if done or time.monotonic() > self._save_at:

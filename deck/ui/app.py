@@ -41,7 +41,7 @@ class DeckApp(App[DeckError]):
     """Its return value is the error that kept the desk from opening, if any."""
 
     TITLE = "deck"
-    CSS_PATH: ClassVar = [STYLES / name for name in ("app.tcss", "dialogs.tcss", "viewer.tcss")]
+    CSS_PATH: ClassVar = [STYLES / name for name in ("app.tcss", "dialogs.tcss")]
     BINDINGS: ClassVar = [
         Binding("ctrl+c", "quit", show=False),
         Binding("ctrl+l", "redraw", show=False, priority=True),

@@ -125,7 +125,9 @@ def _cells(strip: Strip, console: Console) -> Line:
     cells: Line = []
     system = console._color_system or ColorSystem.TRUECOLOR
     for text, style, _ in strip:
-        cells += zip(text, repeat(_pen(style, system)))
+        pen, kept = _pen(style, system), text.rstrip(" ")
+        cells += zip(kept, repeat(pen))
+        cells += [(" ", pen)] * (len(text) - len(kept))  # Most of a screen, so they are shared.
     return cells
 
 

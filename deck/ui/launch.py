@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from deck import pace
+from deck.collecting import share_one_heap
 from deck.core.diagnostics import DeckError
 from deck.core.preferences import Preferences
 from deck.ui import terminal
@@ -19,6 +20,7 @@ def run_deck(
 ) -> int:
     """Run until the reviewer quits, and give the exit code. Unusable input raises DeckError."""
     terminal.prepare()
+    share_one_heap()
 
     from deck.store.glance import Glance
     from deck.ui.app import DeckApp

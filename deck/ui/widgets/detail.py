@@ -15,6 +15,7 @@ from textual.events import Click
 from textual.widget import Widget
 
 from deck.core.runs import Detail, RunKey
+from deck.paths import STYLES
 from deck.ui.keys import TABS
 from deck.ui.views import bars
 from deck.ui.widgets.lines import Bar, Page
@@ -61,6 +62,7 @@ class DetailPane(Widget):
         from deck.ui.widgets.tabs import ArtifactsTab, GapsTab, GatesTab, PageTab
         from deck.ui.widgets.weave_tab import WeaveTab
 
+        self.app.stylesheet.read(STYLES / "viewer.tcss")
         desk, changed = self._desk, self._changed
         self._diff, self._gates, self.gaps = DiffTab(desk), GatesTab(), GapsTab(changed)
         self._weave = WeaveTab(changed)
