@@ -5,6 +5,7 @@ import contextlib
 import gc
 
 _COLLECT_AFTER = (20_000, 10, 50)
+_BRIEFLY_AFTER = (4_000, 4, 50)
 _M_ARENA_MAX = -8
 
 
@@ -12,6 +13,19 @@ def collect_seldom() -> None:
     """Nothing that is imported is garbage, and at the exit the system frees it all."""
     gc.set_threshold(*_COLLECT_AFTER)
     atexit.register(gc.freeze)
+
+
+def hold_off() -> None:
+    """Until `collect_briefly`."""
+    gc.disable()
+
+
+def collect_briefly() -> None:
+    """In pauses too short to hold up a key, and never among what the start has made."""
+    if not gc.isenabled():
+        gc.freeze()
+        gc.set_threshold(*_BRIEFLY_AFTER)
+        gc.enable()
 
 
 def share_one_heap() -> None:

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from deck import pace
-from deck.collecting import share_one_heap
+from deck import collecting, pace
 from deck.core.diagnostics import DeckError
 from deck.core.preferences import Preferences
 from deck.ui import terminal
@@ -20,7 +19,8 @@ def run_deck(
 ) -> int:
     """Run until the reviewer quits, and give the exit code. Unusable input raises DeckError."""
     terminal.prepare()
-    share_one_heap()
+    collecting.hold_off()
+    collecting.share_one_heap()
 
     from deck.store.glance import Glance
     from deck.ui.app import DeckApp

@@ -9,6 +9,7 @@ from textual.binding import Binding
 from textual.events import Click
 from textual.widgets import Input
 
+from deck.collecting import collect_briefly
 from deck.core.board import Snapshot
 from deck.core.diagnostics import Diagnostic
 from deck.core.filters import parse_filter
@@ -71,6 +72,7 @@ class DeckScreen(Layout):
         self.call_after_refresh(in_background, self, self._feed.count, self._counted, self.app.exit)
 
     def _counted(self, _: None) -> None:
+        collect_briefly()
         imported = partial(self.call_next, self._open_desk)
         self.call_after_refresh(in_background, self, self.pane.import_tabs, imported, self.app.exit)
 
