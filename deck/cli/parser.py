@@ -14,6 +14,26 @@ _SOURCE = (
     "(default: the current workspace)"
 )
 _SOURCES = _SOURCE.replace("current workspace", "current workspace, and those in your config")
+_COMMANDS = {
+    "demo": "open the deck on a scratch repository with scripted agents",
+    "init": "write a starting policy; nothing is committed",
+    "protect": "install the hook that refuses unsigned updates",
+    "request": "ask for a merge of a local branch, and start the gates",
+    "status": "list the runs",
+    "show": "show one run: gates, gaps, blockers and feedback",
+    "validate": "check the policy, procedures, personas, plans and config",
+    "schema": "print a JSON Schema for an editor",
+    "plan": "plan a batch of branches, and find its order and conflicts",
+    "ground": "print the plan for debugging a problem from evidence",
+    "audit": "check every commit on the protected branches since the anchor",
+    "doctor": "check the set-up, and say how strong the lock is",
+    "verify": "run, in a sandbox, the gates that lack trusted evidence",
+    "prune": "clear old finished runs, checkouts and caches",
+    "completion": "print a completion script for your shell",
+    "stream": "serve a deck on another machine; that deck runs this over ssh",
+    "mcp": "serve agents over MCP, on standard input and output",
+    "hook": "check an agent's tool call; early feedback, not the lock",
+}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -29,39 +49,37 @@ class _Parser(argparse.ArgumentParser):
 
 def parse(argv: list[str]) -> argparse.Namespace:
     """Anything that does not begin with a command's name opens the TUI."""
-    parser, summaries = _command_parser()
-    if not (argv and argv[0] in summaries):
-        return _tui_parser(summaries).parse_intermixed_args(argv)
+    if not (argv and argv[0] in _COMMANDS):
+        return _tui_parser().parse_intermixed_args(argv)
     if argv[0] == "status" and "--filter" in argv[:-1]:  # Its text may begin with a minus.
         at = argv.index("--filter")
         if not argv[at + 1].startswith("--"):
             argv = [*argv[:at], f"--filter={argv[at + 1]}", *argv[at + 2 :]]
-    return parser.parse_args(argv)
+    return _command_parser().parse_args(argv)
 
 
 def whole_parser() -> argparse.ArgumentParser:
     """The commands and the TUI's options in one, for completion."""
-    parser, _ = _command_parser()
+    parser = _command_parser()
     _tui_options(parser)
     return parser
 
 
-def _command_parser() -> tuple[argparse.ArgumentParser, dict[str, str]]:
+def _command_parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="deck", allow_abbrev=False)
     commands = parser.add_subparsers(dest="command")
-    summaries: dict[str, str] = {}
 
-    def command(name: str, summary: str, *, json: bool = False) -> argparse.ArgumentParser:
-        summaries[name] = summary
+    def command(name: str, *, json: bool = False) -> argparse.ArgumentParser:
+        summary = _COMMANDS[name]
         description = f"{summary[0].upper()}{summary[1:]}."
         made = commands.add_parser(name, help=summary, description=description, allow_abbrev=False)
         if json:
             made.add_argument("--json", action="store_true", help="print JSON")
         return made
 
-    command("demo", "open the deck on a scratch repository with scripted agents")
+    command("demo")
 
-    init = command("init", "write a starting policy; nothing is committed")
+    init = command("init")
     init.add_argument("--reviewer", metavar="EMAIL", help="the first reviewer")
     init.add_argument("--key", metavar="FILE", help="their SSH key, or its public half")
     init.add_argument("--no-trial", action="store_true", help="do not try the gates on the base")
@@ -81,7 +99,7 @@ def _command_parser() -> tuple[argparse.ArgumentParser, dict[str, str]]:
         help="install the tool-call hook for claude or codex; early feedback, not the lock",
     )
 
-    protect = command("protect", "install the hook that refuses unsigned updates")
+    protect = command("protect")
     protect.add_argument("repo", metavar="BARE_REPO")
     protect.add_argument(
         "--new-anchor",
@@ -89,9 +107,7 @@ def _command_parser() -> tuple[argparse.ArgumentParser, dict[str, str]]:
         help="accept the protected branches as they stand, as after a lost key",
     )
 
-    request = command(
-        "request", "ask for a merge of a local branch, and start the gates", json=True
-    )
+    request = command("request", json=True)
     request.add_argument("branch", metavar="BRANCH")
     request.add_argument("--into", metavar="TARGET", help="default: the root branch")
     request.add_argument("--title", metavar="TEXT", help="default: the last commit's subject")
@@ -106,66 +122,62 @@ def _command_parser() -> tuple[argparse.ArgumentParser, dict[str, str]]:
     request.add_argument("--draft", action="store_true", help="on GitHub, as a draft pull request")
     request.add_argument("--wait", action="store_true", help="return when the gates have finished")
 
-    status = command("status", "list the runs", json=True)
+    status = command("status", json=True)
     status.add_argument("sources", metavar="SOURCE", nargs="*", help=_SOURCES)
     status.add_argument("--filter", metavar="TEXT", default="", help="as in the deck's filter box")
     status.add_argument("--short", action="store_true", help="one line, for a tmux status line")
     status.add_argument("--all", action="store_true", help="include archived runs")
 
-    show = command("show", "show one run: gates, gaps, blockers and feedback", json=True)
+    show = command("show", json=True)
     show.add_argument("run", metavar="RUN", help="a run's id, or enough of its start or end")
     show.add_argument("--source", metavar="SOURCE", help=_SOURCE)
 
-    validate = command(
-        "validate", "check the policy, procedures, personas, plans and config", json=True
-    )
+    validate = command("validate", json=True)
     validate.add_argument(
         "paths", metavar="PATH", nargs="*", help="a file or a folder (default: this project's)"
     )
     validate.add_argument("--strict", action="store_true", help="fail on warnings too")
 
-    schema = command("schema", "print a JSON Schema for an editor")
+    schema = command("schema")
     kinds = ("policy", "procedure", "persona", "config", "plan", "scope")
     schema.add_argument("kind", nargs="?", choices=kinds, help="default: all of them, by name")
 
-    _plan(command("plan", "plan a batch of branches, and find its order and conflicts"))
-    _ground(command("ground", "print the plan for debugging a problem from evidence"))
-    audit = command(
-        "audit", "check every commit on the protected branches since the anchor", json=True
-    )
+    _plan(command("plan"))
+    _ground(command("ground"))
+    audit = command("audit", json=True)
     audit.add_argument(
         "commit", nargs="?", metavar="COMMIT", help="say who approved this one, offline"
     )
     audit.add_argument("--source", metavar="SOURCE", help="a workspace, or github:OWNER/REPO")
-    doctor = command("doctor", "check the set-up, and say how strong the lock is", json=True)
+    doctor = command("doctor", json=True)
     doctor.add_argument(
         "source", metavar="SOURCE", nargs="?", help="a workspace, HOST:PATH or github:OWNER/REPO"
     )
     doctor.add_argument("--key", metavar="FILE", help="your key (default: from init)")
 
-    verify = command("verify", "run, in a sandbox, the gates that lack trusted evidence")
+    verify = command("verify")
     verify.add_argument("sources", metavar="SOURCE", nargs="*", help="a workspace, or HOST:PATH")
     verify.add_argument("--watch", action="store_true", help="go on until stopped")
 
-    prune = command("prune", "clear old finished runs, checkouts and caches", json=True)
+    prune = command("prune", json=True)
     prune.add_argument(
         "--older-than", metavar="AGE", default="30d", help="such as 12h, 7d or 8w (default: 30d)"
     )
     prune.add_argument("--dry-run", action="store_true", help="only say what would be removed")
 
-    completion = command("completion", "print a completion script for your shell")
+    completion = command("completion")
     completion.add_argument("shell", choices=("bash", "zsh", "fish"))
 
-    command("stream", "serve a deck on another machine; that deck runs this over ssh")
-    mcp = command("mcp", "serve agents over MCP, on standard input and output")
+    command("stream")
+    mcp = command("mcp")
     mcp.add_argument(
         "--lexrunner-names", action="store_true", help="offer the tools under LexRunner's names too"
     )
 
-    hook = command("hook", "check an agent's tool call; early feedback, not the lock")
+    hook = command("hook")
     hook.add_argument("client", choices=HOOK_CLIENTS, help="whose call is on standard input")
 
-    return parser, summaries
+    return parser
 
 
 def _plan(parser: argparse.ArgumentParser) -> None:
@@ -217,8 +229,8 @@ def _ground(parser: argparse.ArgumentParser) -> None:
         action.add_argument("--json", action="store_true", help="print JSON")
 
 
-def _tui_parser(summaries: dict[str, str]) -> argparse.ArgumentParser:
-    listing = "".join(f"  {name:<12}{summary}\n" for name, summary in summaries.items())
+def _tui_parser() -> argparse.ArgumentParser:
+    listing = "".join(f"  {name:<12}{summary}\n" for name, summary in _COMMANDS.items())
     parser = _Parser(
         prog="deck",
         usage="deck [SOURCE ...] [--key FILE] [--read-only]\n       deck COMMAND ...",
@@ -226,7 +238,7 @@ def _tui_parser(summaries: dict[str, str]) -> argparse.ArgumentParser:
         epilog=f"commands:\n{listing}\n",
         allow_abbrev=False,
     )
-    parser.set_defaults(command="tui", commands=tuple(summaries))
+    parser.set_defaults(command="tui", commands=tuple(_COMMANDS))
     parser.add_argument("sources", metavar="SOURCE", nargs="*", help=_SOURCES)
     _tui_options(parser)
     return parser

@@ -16,7 +16,7 @@ OnChange = Callable[[Source, set[str]], None]
 
 SWEEP_SECONDS = 2.0
 WATCHED_RUNS = 200  # for each layout of each source; the sweep sees to the rest
-_SWEEP_SHARE = 0.008  # of one core, for all sources together
+_SWEEP_SHARE = 0.006  # of one core, for all sources together
 _LONGEST_REST = 60.0
 
 _log = logging.getLogger(__name__)
