@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from deck.review.desk import Desk
 
 _WIDE = 120
+_ALL_THE_WAY = 10**9
 
 
 class Layout(Screen[None]):
@@ -128,7 +129,7 @@ class Layout(Screen[None]):
         self.action_step(direction * max((self.focused or self.queue).size.height // 2, 1))
 
     def action_edge(self, direction: int) -> None:
-        self.action_step(direction * max((self.focused or self.queue).virtual_size.height, 2))
+        self.action_step(direction * _ALL_THE_WAY)
 
     def action_turn(self, by: int) -> None:
         self.pane.turn(by)

@@ -140,3 +140,22 @@ def test_after_a_stop_the_deck_draws_over_what_the_shell_wrote(folder):
         os.kill(terminal.pid, signal.SIGCONT)
 
         terminal.wait_for("q quit", 10)
+
+
+def test_the_last_row_is_in_reach_just_after_a_long_queue_has_grown(folder):
+    def add(numbers):
+        for number in numbers:
+            (run := folder / f".deck/runs/r{number}").mkdir()
+            fields = {"runId": run.name, "state": "done", "task": f"Task {number}."}
+            when = {"updatedAt": f"{2020 - number // 10}-01-{28 - number % 10}T00:00:00Z"}
+            (run / "run.json").write_text(json.dumps(fields | when))
+
+    add(range(100))
+    with opened(folder) as terminal:
+        terminal.wait_until(lambda screen: "100 done" in screen and "loading" not in screen, 60)
+        add(range(100, 130))
+        terminal.wait_for("130 done", 60)
+
+        terminal.send("G")
+
+        terminal.wait_until(lambda screen: re.search(r"▌.*Task 129\.", screen), 30)

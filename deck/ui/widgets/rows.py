@@ -7,14 +7,17 @@ from typing import ClassVar, Generic, TypeVar
 
 from textual.content import Content
 from textual.events import Click
+from textual.geometry import Size
 from textual.message import Message
 from textual.style import Style
 
+from deck.ui.background import after
 from deck.ui.views.ink import ACCENT, BLANK, MUTED, cell, ink, line
 from deck.ui.widgets.lines import Sheet
 
 T = TypeVar("T")
 _KEPT_LINES = 200
+_MEASURE_SECONDS = 3.0
 
 
 class Rows(Sheet, Generic[T], can_focus=True):
@@ -44,6 +47,7 @@ class Rows(Sheet, Generic[T], can_focus=True):
         self._identity: Hashable | None = None
         self._index = 0  # where the selection is, or last was
         self._present = False
+        self._measuring = False
         self.touched = False  # whether the user has moved the selection
 
     @property
@@ -64,14 +68,14 @@ class Rows(Sheet, Generic[T], can_focus=True):
             self._settle(0, 1)
         else:
             self._find(self._identity)
-        self.redraw(len(rows))
+        self.redraw(self._length())
         if was_in_view:
             self._reveal()
 
     def update(self) -> None:
         """Draw the rows anew, though they are the same."""
         self._lines.clear()
-        self.redraw(len(self._rows))
+        self.redraw(self._length())
 
     def select(self, identity: Hashable) -> None:
         self._find(identity)
@@ -119,6 +123,21 @@ class Rows(Sheet, Generic[T], can_focus=True):
             if event.chain == 2:
                 self.post_message(self.Opened())
 
+    def _length(self) -> int:
+        """A new length costs a layout. Far from the end it only moves the bar, so it can wait."""
+        known, length = self.virtual_size.height, len(self._rows)
+        in_reach = max(self.scroll_offset.y, self._index) + 2 * self.app.size.height
+        if known == length or min(known, length) < in_reach:
+            return length
+        if not self._measuring:
+            self._measuring = True
+            after(_MEASURE_SECONDS, self, self._measure)
+        return known
+
+    def _measure(self) -> None:
+        self._measuring = False
+        self.redraw(len(self._rows))
+
     def _find(self, identity: Hashable) -> None:
         """Outwards from where the selection was, since a row seldom moves far."""
         start = min(self._index, len(self._rows))
@@ -138,8 +157,9 @@ class Rows(Sheet, Generic[T], can_focus=True):
                     return
 
     def _after_move(self, *, by_key: bool = False) -> None:
+        self.virtual_size = Size(0, self._length())
         self._reveal()
-        self.redraw(len(self._rows))
+        self.redraw(self._length())
         if by_key:
             self.paint_now()
         self._moved()
