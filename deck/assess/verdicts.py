@@ -4,10 +4,11 @@ import subprocess
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any
 
 from deck.core.diagnostics import error
+from deck.core.sharing import shared
 from deck.git.mirror import Mirror
 from deck.git.remote import HEADS
 from deck.lock.history import History, HistoryError
@@ -55,13 +56,7 @@ def _restored(kept: dict[str, Any]) -> Entry:
 
 
 def _frozen(value: Any) -> Any:
-    return _shared(tuple(map(_frozen, value)) if isinstance(value, list) else value)
-
-
-@lru_cache(maxsize=64, typed=True)
-def _shared(value: Any) -> Any:
-    """Neighbouring entries repeat names, keys and commits, and thousands of them are held."""
-    return value
+    return shared(tuple(map(_frozen, value)) if isinstance(value, list) else value)
 
 
 @contextmanager

@@ -23,6 +23,7 @@ from deck import __version__, pace
 from deck.core.diagnostics import DeckError
 from deck.core.digests import digest
 from deck.core.runs import Summary
+from deck.core.sharing import shared
 from deck.core.versions import newer_version
 from deck.paths import state_dir
 from deck.store import files
@@ -175,7 +176,7 @@ def _accounts(columns: Sequence[list[Any]]) -> list[Summary]:
     """Filled a column at a time, which takes a third of the time of a frozen record's own way."""
     (size,) = set(map(len, columns))
     accounts = [object.__new__(Summary) for _ in range(size)]
-    for name, values in zip(_ALL, (*map(_shared, columns), *map(repeat, _LATER)), strict=True):
+    for name, values in zip(_ALL, (*map(_shared_in, columns), *map(repeat, _LATER)), strict=True):
         deque(map(getattr(Summary, name).__set__, accounts, values), maxlen=0)
     return accounts
 
@@ -183,12 +184,7 @@ def _accounts(columns: Sequence[list[Any]]) -> list[Summary]:
 def _checked(changes: dict[str, Any], facts: str | None) -> Checked:
     if not changes:
         return _as_told(facts)
-    return {_NAMES[name]: _word(value) for name, value in changes.items()}, facts
-
-
-@lru_cache(maxsize=16, typed=True)
-def _word(value: object) -> object:
-    return value
+    return {_NAMES[name]: shared(value) for name, value in changes.items()}, facts
 
 
 @lru_cache(maxsize=64)
@@ -197,7 +193,7 @@ def _as_told(facts: str | None) -> Checked:
     return {}, facts
 
 
-def _shared(column: list[Any]) -> Iterator[Any]:
+def _shared_in(column: list[Any]) -> Iterator[Any]:
     """Equal values become one object, which halves the memory of a row."""
     seen: dict[object, object] = {}
     return map(seen.setdefault, column, column)

@@ -177,3 +177,17 @@ def test_thousands_of_tests_and_lines_that_move_or_go_make_one_short_gap():
 
     assert gap.message.startswith("10000 tests are gone")
     assert gap.message.endswith("case 4 and 9995 more.")
+
+
+def test_an_acknowledgement_covers_no_other_tests_than_its_own_even_beyond_those_named():
+    names = [f"t.a::test_{letter}" for letter in "abcdefghijkl"]
+
+    def skipping(*tests):
+        now = passing(*names) | dict.fromkeys(tests, "skipped")
+        [gap] = weakening(base=ran(passing(*names)), candidate=ran(now))
+        return gap
+
+    one, other = skipping(*names[:10], names[10]), skipping(*names[:10], names[11])
+
+    assert one.message == other.message
+    assert one.id != other.id
