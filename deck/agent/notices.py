@@ -1,8 +1,7 @@
 """Lists what an agent should hear about a run: reviews, answers, and that it is its turn."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from deck.model.conversation import Conversation, Question
 from deck.model.detail import Detail
@@ -15,8 +14,7 @@ NoticeKind = Literal["review", "answer", "turn", "collision", "ending"]
 _MAX_LISTED = 5  # of blockers, and of failing tests
 
 
-@dataclass(frozen=True)
-class Notice:
+class Notice(NamedTuple):
     """One thing to tell an agent, once. Its text is untrusted."""
 
     kind: NoticeKind

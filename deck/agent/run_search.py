@@ -3,8 +3,8 @@
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import islice
+from typing import NamedTuple
 
 from deck.gaps.claims import matching_paths
 from deck.git.remote import HEADS
@@ -21,8 +21,7 @@ _MAX_TEXT = 20_000
 _STOP_WORDS = frozenset({"the", "and", "for", "with", "from", "that", "this", "into", "add", "fix"})
 
 
-@dataclass(frozen=True)
-class IndexedRun:
+class IndexedRun(NamedTuple):
     """The searchable facts of one run, read from its journal."""
 
     run_id: str

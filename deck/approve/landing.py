@@ -5,9 +5,9 @@ What the reviewer read is what lands. If anything has moved since, nothing does.
 
 import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from deck.approve.lander import NOTHING_MERGED, Lander, lander_for
 from deck.approve.signing import Signer, cancelled
@@ -51,8 +51,7 @@ class RequestReader(Protocol):
     def assess(self, run_id: str) -> tuple[RunContext, Assessment]: ...
 
 
-@dataclass(frozen=True)
-class _CheckedRequest:
+class _CheckedRequest(NamedTuple):
     """A request that has just been assessed, and that nothing blocks."""
 
     context: RunContext

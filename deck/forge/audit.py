@@ -9,6 +9,7 @@ import json
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
 from deck.forge.commit_verifier import AuditEntry, CommitVerifier
 from deck.forge.pins import Pin, rules_at
@@ -30,8 +31,7 @@ _MAX_BYTES = 16 << 10
 _MAX_DROPPED_COMMITS = 200
 
 
-@dataclass(frozen=True)
-class Acknowledgement:
+class Acknowledgement(NamedTuple):
     """A signed statement that accepts one alarm."""
 
     id: str  # the statement's digest, since anyone can wrap the same statement in another blob

@@ -10,6 +10,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from deck.forge.lfs import download_objects, take_objects
 from deck.forge.missing_commits import MissingCommit, record_missing
@@ -34,8 +35,7 @@ _NAME_IT_FIRST = (
 )
 
 
-@dataclass(frozen=True)
-class _Revision:
+class _Revision(NamedTuple):
     """A tree or commit of the project, or of one of its submodules."""
 
     git: Git

@@ -2,9 +2,8 @@
 
 import contextlib
 import re
-from dataclasses import dataclass
 from functools import partial
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from deck.forge import audit as acknowledgements
 from deck.forge.audit import Audit, Auditor
@@ -68,8 +67,7 @@ def _titles(snapshot: RepoSnapshot, commits: list[str]) -> dict[str, tuple[str, 
     return {c: (title, int(at) if at.isdigit() and len(at) < 12 else None) for c, at, title in rows}
 
 
-@dataclass(frozen=True)
-class Provenance:
+class Provenance(NamedTuple):
     """How a commit reached a protected branch, if it did."""
 
     commit: str

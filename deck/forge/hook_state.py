@@ -3,8 +3,8 @@
 import contextlib
 import hashlib
 import os
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from pydantic import BaseModel, ValidationError
 
@@ -92,8 +92,7 @@ def _state(repo: Path) -> HookState:
     return "ok" if os.access(protection.interpreter, os.X_OK) else "interpreter_gone"
 
 
-@dataclass(frozen=True)
-class ProbeResult:
+class ProbeResult(NamedTuple):
     """What a test push showed about a remote forge's hook."""
 
     hook: HookState = "unknown"

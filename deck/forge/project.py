@@ -2,8 +2,9 @@
 
 import contextlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 from deck.forge import audit as acknowledgements
 from deck.forge.audit import Audit, Auditor
@@ -349,8 +350,7 @@ class Project:
         return Auditor(self._source, self.mirror, pin, found)
 
 
-@dataclass(frozen=True)
-class RepoSnapshot:
+class RepoSnapshot(NamedTuple):
     """The forge and the workspace's branches at one moment."""
 
     project: Project

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from deck.forge.audit import Audit
 from deck.forge.commit_verifier import AuditEntry, CommitVerifier, run_trailer
@@ -100,8 +100,7 @@ class ForgeSnapshot:
         )
 
 
-@dataclass(frozen=True)
-class DefaultPolicy:
+class DefaultPolicy(NamedTuple):
     """The rules that a hosted forge supplies for a repository that has no policy file."""
 
     pin: Pin  # never saved, since the first real policy sets the anchor
@@ -126,8 +125,7 @@ class ForgeReport:
     merged_as: str | None = None  # the commit as which the forge says that it merged the request
 
 
-@dataclass(frozen=True)
-class WriteCheck:
+class WriteCheck(NamedTuple):
     """A check of the set-up that writes to the forge, and so runs only with the user's consent."""
 
     question: str  # what it finds out, starting with "whether"

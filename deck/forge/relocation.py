@@ -10,8 +10,9 @@ import os
 import re
 import shutil
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from deck.forge.pins import Pin, load_pin, pin_file, pin_lock, save_pin
 from deck.forge.remote_choice import forge_remote
@@ -37,8 +38,7 @@ from deck.storage.user_state import (
 _MAX_RUNS = 50  # the newest ones, which are enough to recognise a workspace
 
 
-@dataclass(frozen=True)
-class KnownWorkspace:
+class KnownWorkspace(NamedTuple):
     """A workspace for which this user has state."""
 
     key: str
@@ -64,8 +64,7 @@ class KnownWorkspace:
         return {tip for ref, tip in refs.items() if ref.startswith(HEADS)}
 
 
-@dataclass(frozen=True)
-class Match:
+class Match(NamedTuple):
     """The evidence that a workspace is a known one, or a copy of it."""
 
     known: KnownWorkspace

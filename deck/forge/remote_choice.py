@@ -3,7 +3,7 @@
 import contextlib
 import os
 import shlex
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from deck.git.command import Git
 from deck.git.remote import HEADS, Remote, parse_remote
@@ -17,8 +17,7 @@ ORIGIN = "origin"
 USUAL_ROOTS = ("main", "master", "trunk")
 
 
-@dataclass(frozen=True)
-class ForgeRemote:
+class ForgeRemote(NamedTuple):
     """The forge according to a workspace's git config. A user's pin overrides it."""
 
     name: str | None  # None where there is no remote, so the repository is its own forge

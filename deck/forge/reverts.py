@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 from deck.forge.commit_verifier import AuditEntry
 from deck.forge.protocol import ForgeSnapshot
@@ -20,8 +20,7 @@ _REVERTED = re.compile(rf"^ *{_REVERTS}([0-9a-f]{{40,64}})", re.MULTILINE)
 _MAX_LOG_BYTES = 16 << 20
 
 
-@dataclass(frozen=True)
-class RevertCommit:
+class RevertCommit(NamedTuple):
     """An unsigned commit in the mirror, on the tip of a protected branch, that undoes a landing."""
 
     commit: str

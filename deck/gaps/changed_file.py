@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 from deck.model.changes import ABSENT, FileChange
 from deck.model.digests import digest
 
 
-@dataclass(frozen=True)
-class NumberedLine:
+class NumberedLine(NamedTuple):
     """A line without its surrounding whitespace, and its number, from 1."""
 
     number: int

@@ -6,8 +6,8 @@ and a worker's result against the change that the worker made.
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import pairwise
+from typing import NamedTuple
 
 from deck.gaps.edited_tests.unit_edits import GO_SUBTEST
 from deck.gaps.languages import names_test_file
@@ -26,8 +26,7 @@ _MARKER_OPTION = re.compile(r"\bpytest\b.*\s(-m)\s")
 _MAX_COMMAND_LENGTH = 2000
 
 
-@dataclass(frozen=True)
-class ClaimFacts:
+class ClaimFacts(NamedTuple):
     """An agent's claim that a gate passes, with deck's own evidence for that gate."""
 
     claim: Claim
@@ -231,8 +230,7 @@ def _rerun_gaps(attempts: Sequence[Evidence]) -> Iterator[Gap]:
         ).with_facts(gate=gate, failures=0, attempts=0, tests=names)
 
 
-@dataclass(frozen=True)
-class ChangedPaths:
+class ChangedPaths(NamedTuple):
     """The paths that an agent may report as changed, and those that it must report."""
 
     whole: frozenset[str]  # every path that the branch changes

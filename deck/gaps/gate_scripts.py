@@ -5,7 +5,7 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from deck.model.gates import is_test_gate
 
@@ -38,8 +38,7 @@ _NO_EFFECT = re.compile(r"[\s@+-]*((true|:|exit|echo|printf|cd|set)(\s[^<>`(]*)?
 _RUNS_TASK = re.compile(r"[\s@+-]*(\$\(MAKE\)|make|npm|pnpm|yarn|bun|run-[sp]|npm-run-all)\s(.*)")
 
 
-@dataclass(frozen=True)
-class GateScripts:
+class GateScripts(NamedTuple):
     """The files and the command words that the gates reach, directly or through scripts."""
 
     paths: frozenset[str] = frozenset()  # files that would run, whether or not they exist

@@ -1,9 +1,8 @@
 """Decides which cached folders a tree may start from, so that the cache never changes a result."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
 from pathlib import PurePosixPath
-from typing import Literal, get_args
+from typing import Literal, NamedTuple, get_args
 
 from deck.lock.rules import POLICY_PATH
 from deck.model.file_roles import is_configuration
@@ -16,8 +15,7 @@ Layer = Literal[
 LAYERS: tuple[Layer, ...] = get_args(Layer)
 
 
-@dataclass(frozen=True)
-class Difference:
+class Difference(NamedTuple):
     """How a tree differs from the one on which the cache was filled."""
 
     changed: frozenset[str]  # added, edited or deleted

@@ -5,8 +5,8 @@ import glob
 import os
 import pwd
 from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from deck.gates.scratch import scratch_root, warm_root
 from deck.storage import files
@@ -66,8 +66,7 @@ def worktrees(dirs: WorkspaceDirs) -> list[Path]:
     return list(dict.fromkeys(map(real, trees)))
 
 
-@dataclass(frozen=True)
-class HiddenPaths:
+class HiddenPaths(NamedTuple):
     """Paths that stay out of a sandbox, even inside a mounted folder."""
 
     hidden: tuple[Path, ...] = ()

@@ -5,8 +5,8 @@ import contextlib
 import os
 import re
 import tomllib
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 _PROXIES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
 _CONNECTION = (
@@ -37,8 +37,7 @@ _FOLDERS = {
 }
 
 
-@dataclass(frozen=True)
-class IndexSettings:
+class IndexSettings(NamedTuple):
     """The variables and `.npmrc` text for a command that may use the network."""
 
     env: dict[str, str]

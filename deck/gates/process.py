@@ -8,9 +8,8 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
     from deck.gates.outcome import GateOutcome
@@ -80,8 +79,7 @@ class BoundedLog:
         return bytes(self._head + cut + self._tail)
 
 
-@dataclass(frozen=True)
-class ProcessExit:
+class ProcessExit(NamedTuple):
     """A command's exit code, and whether it started inside the sandbox."""
 
     code: int | None  # None if it was stopped

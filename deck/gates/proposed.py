@@ -5,8 +5,7 @@ and no limit beyond what the current policy already gives some command.
 """
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from deck.lock.overrides import PROPOSED_PREFIX
 from deck.model.gates import GateResult
@@ -16,8 +15,7 @@ _LIMITS = ("timeout", "memory", "disk")
 _AnyCommand = TypeVar("_AnyCommand", bound=Command)
 
 
-@dataclass(frozen=True)
-class NewGate:
+class NewGate(NamedTuple):
     """A gate that a proposed policy adds or changes."""
 
     as_written: ProposedGate

@@ -4,8 +4,7 @@ import json
 import os
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 from deck.gates import packages, toolchains
 from deck.gates.detached import VERIFIER, own_variables, spawn_detached
@@ -32,8 +31,7 @@ def store(job_id: str, data: bytes) -> None:
     files.replace(queue_folder(), f"{job_id}.job", data=data, durable=False, mode=0o600)
 
 
-@dataclass(frozen=True)
-class SpooledJob:
+class SpooledJob(NamedTuple):
     """A stored job, and the command and environment of its verifier."""
 
     argv: list[str]

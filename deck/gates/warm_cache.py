@@ -13,6 +13,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 
@@ -150,8 +151,7 @@ class WarmCache:
         return digest([str(job.mirror), job.forge, job.target, commands, self.setting])[:24]
 
 
-@dataclass(frozen=True)
-class BorrowedCache:
+class BorrowedCache(NamedTuple):
     """One stored cache, locked for reading."""
 
     job: Job

@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 from deck.model.diagnostics import error
 from deck.storage.tokens import received_tokens
@@ -162,8 +162,7 @@ class Git:
         return replace(self, env={**self.env, **variables})
 
 
-@dataclass(frozen=True)
-class Excerpt:
+class Excerpt(NamedTuple):
     """The start of a git command's output."""
 
     out: bytes

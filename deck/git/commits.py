@@ -4,7 +4,6 @@ import os
 import re
 import tempfile
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from deck.git.command import Git
@@ -110,8 +109,7 @@ def _lines(pairs: Sequence[Pair]) -> bytes:
     return "".join(f"{one} {other}\n" for one, other in pairs).encode()
 
 
-@dataclass(frozen=True)
-class AppliedPatch:
+class AppliedPatch(NamedTuple):
     """The commit that a patch gave, or the reason that it did not apply."""
 
     commit: str | None

@@ -1,7 +1,7 @@
 """Reads what to show of a branch that does not merge: its own changes, and the conflict."""
 
 import re
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from deck.git.command import Git
 from deck.git.commits import merges
@@ -14,8 +14,7 @@ from deck.model.diff_options import FileKey, LineRange, file_key
 _CONFLICT = re.compile(rb"^<{7} [0-9a-f]{40,64}\b.*?^>{7} ", re.MULTILINE | re.DOTALL)
 
 
-@dataclass(frozen=True)
-class ConflictedBranch:
+class ConflictedBranch(NamedTuple):
     """A branch's changes from its merge base, and what merging it does to the files in conflict."""
 
     own: tuple[FileChange, ...]

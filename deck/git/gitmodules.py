@@ -3,8 +3,8 @@
 import os
 import re
 from collections import defaultdict
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from deck.git.command import Git, excerpt
 from deck.git.remote import parse_remote
@@ -16,8 +16,7 @@ _GITLINK = re.compile(rb"\x00160000 commit (\w+)\t([^\0]+)")
 _HOST = re.compile(r"\w+://[^/]+|[^/]+?:(?!//)")
 
 
-@dataclass(frozen=True)
-class SubmoduleEntry:
+class SubmoduleEntry(NamedTuple):
     """One section of `.gitmodules`."""
 
     name: str

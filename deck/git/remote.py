@@ -5,6 +5,7 @@ import re
 import shlex
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import unquote
 
 from deck.git.command import Git, network_env, scrubbed_env
@@ -19,8 +20,7 @@ _SCP = re.compile(rf"{LOGIN}:(?![-:]|//)[^\x00-\x1f]+")
 _REF_LINE = re.compile(r"([0-9a-f]{40}|[0-9a-f]{64})\t(.+)")
 
 
-@dataclass(frozen=True)
-class RefListing:
+class RefListing(NamedTuple):
     """A remote's refs and default branch at one moment."""
 
     refs: dict[str, str]  # full name -> object

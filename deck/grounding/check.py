@@ -5,7 +5,8 @@ A request only names the runs that followed a plan, so each of those runs is rep
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 from deck.forge.commit_verifier import AuditEntry
 from deck.forge.project import Project
@@ -26,8 +27,7 @@ LINKED = "linked"  # the event in a grounded run's journal that names a request 
 MAX_PLANS = 8  # for one request
 
 
-@dataclass(frozen=True)
-class LinkedPlan:
+class LinkedPlan(NamedTuple):
     """A replayed run that follows a grounding plan, and that requests can link to."""
 
     run_dir: RunDir

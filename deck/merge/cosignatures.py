@@ -7,9 +7,9 @@ workspace is its own forge. Agents can write both places, so only the signature 
 import contextlib
 import json
 import subprocess
-from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 from deck.config.loading import remembered_key
 from deck.forge.git_forge import MAX_COSIGNATURE_BYTES
@@ -32,8 +32,7 @@ from deck.model.merge import Candidate, Cosignature
 _VERSION = 1
 
 
-@dataclass(frozen=True)
-class CosignSubject:
+class CosignSubject(NamedTuple):
     """The candidate that a co-signature covers. A change to any field voids the co-signature."""
 
     forge: str

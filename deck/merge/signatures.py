@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple
 
 from deck.lock.overrides import OVERRIDABLE, Override, forbidden
 from deck.lock.quorum import Quorum, Tally, tally
@@ -27,8 +27,7 @@ _REPAIR = (
 )
 
 
-@dataclass(frozen=True)
-class SignatureFacts:
+class SignatureFacts(NamedTuple):
     """The rules that say who must sign a candidate, and the co-signatures so far."""
 
     rules: Rules

@@ -6,7 +6,7 @@ To block merges for a new reason, return a `Blocker` in a `CheckResult`, and lis
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, get_args
+from typing import Literal, NamedTuple, get_args
 
 from deck.forge.protocol import ForgeReport
 from deck.lock.overrides import OVERRIDABLE, Override
@@ -51,8 +51,7 @@ GATE_ADVICE = {
 }
 
 
-@dataclass(frozen=True)
-class Merged:
+class Merged(NamedTuple):
     """The commit as which a request has landed, read from the forge."""
 
     commit: str

@@ -3,8 +3,7 @@
 An agent wrote all of this text, so none of it affects the verdict.
 """
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from deck.model.text import count
 
@@ -12,8 +11,7 @@ if TYPE_CHECKING:
     from deck.model.dependencies import DependencyChange
 
 
-@dataclass(frozen=True)
-class CommitMessage:
+class CommitMessage(NamedTuple):
     """The message and author of one commit of a request's branch."""
 
     commit: str
@@ -23,8 +21,7 @@ class CommitMessage:
     committed_at: int = 0
 
 
-@dataclass(frozen=True)
-class AgentReview:
+class AgentReview(NamedTuple):
     """The result of a finished `pr-review` run. It is advice, and approves nothing."""
 
     run_id: str
@@ -41,8 +38,7 @@ class AgentReview:
         return f"A review by {self.agent or 'an agent'} advises {advice}{findings}."
 
 
-@dataclass(frozen=True)
-class RequestBackground:
+class RequestBackground(NamedTuple):
     """What is read for a request's detail, and would be too slow for its row."""
 
     commits: tuple[CommitMessage, ...] = ()  # oldest first

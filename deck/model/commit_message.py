@@ -6,7 +6,6 @@ No line of that text may read as a trailer, or end the message early for `git in
 import os
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from deck.model.text import clean, count, one_line
@@ -46,8 +45,7 @@ class SquashedCommit(NamedTuple):
     body: str = ""
 
 
-@dataclass(frozen=True)
-class Squash:
+class Squash(NamedTuple):
     """The authors and messages that a squash keeps."""
 
     people: tuple[Person, ...] = ()  # the first is the author, and the others are co-authors

@@ -5,6 +5,7 @@ It only advises. Nothing in it is signed, and nothing in it can pass a step or a
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from deck.model.comments import Comment
 from deck.model.digests import digest
@@ -48,8 +49,7 @@ class Question:
     answer: Answer | None = None
 
 
-@dataclass(frozen=True)
-class Thread:
+class Thread(NamedTuple):
     """A reviewer's comment, with the replies to it."""
 
     comment: Comment
@@ -117,8 +117,7 @@ class Conversation:
         return replace(self, questions=questions, resolved=resolved)
 
 
-@dataclass(frozen=True)
-class OwnRecord:
+class OwnRecord(NamedTuple):
     """What one reviewer's private notes say that they contributed to a conversation."""
 
     comments: frozenset[str] = frozenset()  # ids

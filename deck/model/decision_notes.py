@@ -1,7 +1,7 @@
 """Finds decision notes: the comments tagged `@RATIONALE`, `@REJECTED` or `@INVARIANT`."""
 
 import re
-from dataclasses import dataclass
+from typing import NamedTuple
 
 SHOWN_TAGS = ("RATIONALE", "REJECTED")  # shown above a file's diff
 PROTECTED_TAGS = ("REJECTED", "INVARIANT")  # removing or rewriting one is a gap
@@ -15,8 +15,7 @@ _TAG = re.compile(
 _COMMENT_END = re.compile(r"\s*(\*/|-->|\"\"\"|''')\s*$")
 
 
-@dataclass(frozen=True)
-class DecisionNote:
+class DecisionNote(NamedTuple):
     """One tagged comment. `lines` has its text, without the tag and the comment markers."""
 
     path: str

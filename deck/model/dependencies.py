@@ -4,8 +4,7 @@ import json
 import re
 import tomllib
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from defusedxml.ElementTree import fromstring
 
@@ -30,8 +29,7 @@ _NPM_GROUPS = {
 _CARGO_GROUPS = {"dependencies": "", "dev-dependencies": "dev", "build-dependencies": "build"}
 
 
-@dataclass(frozen=True)
-class DependencyChange:
+class DependencyChange(NamedTuple):
     """One dependency that a manifest added, changed or removed."""
 
     manifest: str

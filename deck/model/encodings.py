@@ -2,7 +2,6 @@
 
 import codecs
 import re
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from deck.model.patch_lines import mostly_text
@@ -25,8 +24,7 @@ class _Side(NamedTuple):
     codec: str = ""  # empty if the bytes were left as they are
 
 
-@dataclass(frozen=True)
-class Decoding:
+class Decoding(NamedTuple):
     """How a changed file was decoded."""
 
     note: str

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from deck.model.gates import ContentRef, GateActivity, TestFailure
 from deck.model.stored import StoredModel
@@ -72,8 +72,7 @@ class SignedAttempt:
     log: ContentRef | None
 
 
-@dataclass(frozen=True)
-class NewerAttempt:
+class NewerAttempt(NamedTuple):
     """Evidence that a newer deck wrote. Its gate and tree come from its file's name."""
 
     gate: str

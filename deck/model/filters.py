@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
-from typing import get_args
+from dataclasses import replace
+from typing import NamedTuple, get_args
 
 from deck.model.diagnostics import Diagnostic, unknown_name
 from deck.model.runs import Need, Summary
@@ -43,8 +43,7 @@ FIELDS = (*_TEXTS, "is", "label", "author")
 KINDS = (*get_args(Need), *_TRAITS, "pr", "fork")  # The last two are tags.
 
 
-@dataclass(frozen=True)
-class FilterTerm:
+class FilterTerm(NamedTuple):
     """One term of a filter, such as `repo:a,b`, `-word` or `@saved`."""
 
     field: str  # empty for a word or a phrase
@@ -58,8 +57,7 @@ class FilterTerm:
         return any(_matches(row, self.field, value) for value in self.values) != self.negated
 
 
-@dataclass(frozen=True)
-class Filter:
+class Filter(NamedTuple):
     """Terms that must all match, and hints about those that were not understood."""
 
     terms: tuple[FilterTerm, ...] = ()

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from deck.lock.overrides import Override
 
 LockLevel = Literal["enforced", "restricted", "advisory", "unknown"]
 
 
-@dataclass(frozen=True)
-class LockStatus:
+class LockStatus(NamedTuple):
     """How strong one source's lock is, for the screen's header."""
 
     source: str
@@ -36,8 +35,7 @@ class Alarm:
         return self.code != "unapproved_commit"
 
 
-@dataclass(frozen=True)
-class LandedCommit:
+class LandedCommit(NamedTuple):
     """One commit of a protected branch, as the history view shows it."""
 
     commit: str
@@ -48,8 +46,7 @@ class LandedCommit:
     reverted_by: str | None = None  # a later commit whose message says so
 
 
-@dataclass(frozen=True)
-class BranchHistory:
+class BranchHistory(NamedTuple):
     """The recent commits of one protected branch."""
 
     source: str

@@ -229,8 +229,7 @@ class EvidenceEntry:
     basis: Basis = "agent_word"
 
 
-@dataclass(frozen=True)
-class Conclusion:
+class Conclusion(NamedTuple):
     """A claim about the problem, with the numbers of the evidence entries that it cites."""
 
     plan: int

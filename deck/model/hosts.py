@@ -1,7 +1,6 @@
 """SSH hosts: how a source names one, the options for ssh, and the status of a link."""
 
 import re
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from deck.model.diagnostics import Diagnostic, error
@@ -34,8 +33,7 @@ class RemotePath(NamedTuple):
         return f"{self.host}:{self.path}"
 
 
-@dataclass(frozen=True)
-class HostStatus:
+class HostStatus(NamedTuple):
     """The state of one SSH link, for the screen."""
 
     name: str

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from deck.lock.overrides import Override
 from deck.lock.quorum import Tally
@@ -23,8 +23,7 @@ Turn = Literal["land", "cosign", "wait"]
 Method = Literal["merge", "squash", "rebase"]
 
 
-@dataclass(frozen=True)
-class Cosignature:
+class Cosignature(NamedTuple):
     """A verified co-signature of this exact candidate, by a key that the policy lists."""
 
     key: str
@@ -100,8 +99,7 @@ class Candidate:
     conflicts: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
-class EarlierBase:
+class EarlierBase(NamedTuple):
     """How a request's head fared on an earlier base. It never counts towards a merge."""
 
     commit: str

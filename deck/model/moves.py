@@ -7,7 +7,6 @@ uses git's threshold for what counts as a block, and pairs the lines.
 import difflib
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import product
 from typing import NamedTuple
 
@@ -35,8 +34,7 @@ class ChangedLine(NamedTuple):
     run: int  # the same for lines with no context between them, which replace each other
 
 
-@dataclass(frozen=True)
-class MovedBlock:
+class MovedBlock(NamedTuple):
     """Lines that were removed in one place and added in another."""
 
     source: LineId
@@ -54,8 +52,7 @@ class MovedLine(NamedTuple):
     is_edited: bool  # it differs by more than the block's shift
 
 
-@dataclass(frozen=True)
-class Moves:
+class Moves(NamedTuple):
     """The moved lines of a diff, on each side."""
 
     removed: Mapping[LineId, MovedLine]

@@ -3,7 +3,6 @@
 import json
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Annotated, Any, Literal, NamedTuple, Protocol
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer
@@ -234,8 +233,7 @@ class OrderNode(NamedTuple):
     deps: Sequence[str]
 
 
-@dataclass(frozen=True)
-class MergeOrder:
+class MergeOrder(NamedTuple):
     """Items sorted into dependency levels, with whatever prevents a complete order."""
 
     levels: tuple[tuple[str, ...], ...]  # each needs only the levels before it; sorted by name

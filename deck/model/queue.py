@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from operator import attrgetter
-from typing import Literal, get_args
+from typing import Literal, NamedTuple, get_args
 
 from deck.model.diagnostics import Diagnostic
 from deck.model.filters import Filter
@@ -25,8 +25,7 @@ _ALL = Filter()
 _QUIET_SECONDS = 300
 
 
-@dataclass(frozen=True)
-class QueueSnapshot:
+class QueueSnapshot(NamedTuple):
     """Everything that the queue shows at one moment, from all sources."""
 
     runs: tuple[Summary, ...] = ()
@@ -39,16 +38,14 @@ class QueueSnapshot:
     sessions: tuple[AgentSession, ...] = ()
 
 
-@dataclass(frozen=True)
-class QueueSection:
+class QueueSection(NamedTuple):
     """The rows under one heading."""
 
     group: Group
     entries: tuple[Summary | Diagnostic, ...]
 
 
-@dataclass(frozen=True)
-class QueueCounts:
+class QueueCounts(NamedTuple):
     """The totals for the header and the status line."""
 
     need_you: int

@@ -1,7 +1,7 @@
 """The records of requests that are built on one another, or that conflict with one another."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from deck.model.text import listed
 
@@ -34,8 +34,7 @@ class Parent:
         return self.branch + _PARENT_STATES[self.state]
 
 
-@dataclass(frozen=True)
-class Layer:
+class Layer(NamedTuple):
     """One request's part of what a stack would land."""
 
     base: str  # a commit in the mirror: the target with the earlier layers merged into it

@@ -6,7 +6,7 @@ A weave merges a plan's items into one umbrella commit, and sets aside those tha
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import Field, ValidationError, model_validator
 
@@ -174,8 +174,7 @@ class WeaveRow:
     is_confirmed: bool = False  # deck's own merge or evidence shows why it was set aside
 
 
-@dataclass(frozen=True)
-class WeaveMatrix:
+class WeaveMatrix(NamedTuple):
     """A weave as the TUI, the CLI and MCP show it: a row for each item, a column for each gate."""
 
     target: str

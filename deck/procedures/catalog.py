@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
 from deck.lock.document import MAX_DEPTH, MAX_VALUES, Document
 from deck.model.diagnostics import DeckError, Diagnostic
@@ -58,8 +58,7 @@ def _number(value: object) -> object:
     return value
 
 
-@dataclass(frozen=True)
-class DefinitionFile:
+class DefinitionFile(NamedTuple):
     """A procedure or persona file that has not been validated yet."""
 
     kind: Kind
@@ -83,8 +82,7 @@ class Definition(Generic[M]):
         return digest(json.dumps(self.document.value).encode())[:16]
 
 
-@dataclass(frozen=True)
-class BrokenDefinition:
+class BrokenDefinition(NamedTuple):
     """A file that failed to load, stored so that lint can report its other faults."""
 
     kind: Kind

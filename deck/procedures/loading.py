@@ -6,9 +6,10 @@ which stores a copy of its definitions.
 
 import contextlib
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache, lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 from deck.forge.pins import policy_at
 from deck.forge.protocol import ForgeSnapshot
@@ -92,8 +93,7 @@ def is_definition(name: str) -> bool:
     return name.lower().endswith(SUFFIXES) and not name.startswith((".", "#"))
 
 
-@dataclass(frozen=True)
-class GoverningDefinitions:
+class GoverningDefinitions(NamedTuple):
     """The definitions and the policy that apply to one run."""
 
     definitions: Definitions

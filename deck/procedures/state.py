@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from deck.model.digests import canonical
 from deck.model.grounding import Grounding
@@ -33,8 +33,7 @@ Phase = Literal[
 Ending = Literal["completed", "failed", "aborted"]
 
 
-@dataclass(frozen=True)
-class Definitions:
+class Definitions(NamedTuple):
     """The procedure, personas and gates that a run started with. They never change for it."""
 
     procedure: Procedure
@@ -53,8 +52,7 @@ class GateRound:
     outdated: Mapping[str, Any] = field(default_factory=dict)  # gate -> evidence before a retry
 
 
-@dataclass(frozen=True)
-class SignOff:
+class SignOff(NamedTuple):
     """A reviewer's answer that covers one commit, and the state that asked for it."""
 
     state: str
@@ -69,16 +67,14 @@ class CommitPin:
     visit: int  # the index of the `StateVisit` at which the work on this commit begins
 
 
-@dataclass(frozen=True)
-class StateVisit:
+class StateVisit(NamedTuple):
     """A state that the run entered, and when."""
 
     state: str
     at: float | None
 
 
-@dataclass(frozen=True)
-class WorkerResult:
+class WorkerResult(NamedTuple):
     """What a worker reported about its change, and the commit to check the report against."""
 
     response: Mapping[str, Any]

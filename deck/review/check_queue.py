@@ -3,9 +3,8 @@
 import time
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from itertools import islice
-from typing import Literal, get_args
+from typing import Literal, NamedTuple, get_args
 
 from deck.gates.evidence_store import own_root
 from deck.git.remote import RefListing
@@ -60,8 +59,7 @@ class CheckQueue:
         return run_id
 
 
-@dataclass(frozen=True)
-class _OpenRun:
+class _OpenRun(NamedTuple):
     """An open run as it was last checked."""
 
     row: Summary

@@ -7,10 +7,9 @@ import shlex
 import shutil
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 from deck.config.loading import load_preferences
 from deck.gates.scratch import scratch_folder
@@ -42,8 +41,7 @@ _EDITORS = {name: words for names, words in _ARGUMENTS.items() for name in names
 _CHUNK_BYTES = 1 << 20
 
 
-@dataclass(frozen=True)
-class ExternalCommand:
+class ExternalCommand(NamedTuple):
     """A program that is ready to run on the reviewer's terminal."""
 
     argv: Sequence[str]

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
 from deck.git.commits import BranchCommit, commits_beyond
 from deck.git.conflicts import read_conflict
@@ -35,8 +36,7 @@ _TAKEN_BACK_WITH_BASE_EDITS = f"{_TAKEN_BACK}. The base's edits show too"
 _DEFAULT_OPTIONS = DiffOptions()
 
 
-@dataclass(frozen=True)
-class Interdiff:
+class Interdiff(NamedTuple):
     """The part of a candidate's diff that the reviewer has not viewed yet."""
 
     changes: tuple[FileChange, ...]

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from deck.model.diagnostics import DeckError, Diagnostic, error
 from deck.model.events import JOURNAL_VERSION, Event, Run, apply, fold, parse_event
@@ -23,8 +24,7 @@ ALIVE, OUTBOX = ".alive", "outbox"
 _LOCK_SECONDS = 10
 
 
-@dataclass(frozen=True)
-class Journal:
+class Journal(NamedTuple):
     """One read of a journal: the run that it folds to, its bytes, and any bad lines."""
 
     run: Run

@@ -1,9 +1,9 @@
 """This user's private notes about a run, which an agent cannot undo by editing its journal."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from deck.model.changes import FileChange
 from deck.model.comments import MAX_COMMENTS, Comment, comments_in
@@ -22,8 +22,7 @@ _MAX_REVIEWED_COMMITS = 20
 _EMPTY = (0, digest(b""))
 
 
-@dataclass(frozen=True)
-class CheckedJournal:
+class CheckedJournal(NamedTuple):
     """A run's journal, compared with what this user recorded of it earlier."""
 
     run: Run

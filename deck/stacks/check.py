@@ -7,6 +7,7 @@ parent that appears, moves or vanishes never changes what a signature lands.
 import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from deck.gaps.finder import GapFinder
 from deck.merge.facts import RunContext
@@ -24,8 +25,7 @@ from deck.stacks.trial_merges import layers_of
 _COMMIT_GAP = "approval_invented"  # It is the same gap in whichever request has the commit.
 
 
-@dataclass(frozen=True)
-class StackCheck:
+class StackCheck(NamedTuple):
     """The result of the check: the gap finder's result with the stack's additions."""
 
     result: CheckResult
@@ -46,8 +46,7 @@ class StackCheck:
         return replace(merge, stack=self.stack, built_on=built_on)
 
 
-@dataclass(frozen=True)
-class _Member:
+class _Member(NamedTuple):
     """One request of a stack, with its gaps divided between itself and its parents."""
 
     links: Sequence[ParentLink]

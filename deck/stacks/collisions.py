@@ -8,10 +8,10 @@ import contextlib
 import tempfile
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import combinations, product
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from deck.forge.project import Project
 from deck.git.command import excerpt
@@ -35,8 +35,7 @@ MAX_FILES = 50  # listed for one collision
 Collisions = Mapping[str, tuple[Collision, ...]]  # by run id
 
 
-@dataclass(frozen=True)
-class CollisionSearch:
+class CollisionSearch(NamedTuple):
     """The collisions that one search found."""
 
     by_run: Collisions

@@ -7,8 +7,9 @@ Only those are assessed, and without this check, so two that contain each other 
 import contextlib
 import threading
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import starmap
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from deck.forge.commit_verifier import AuditEntry
@@ -39,8 +40,7 @@ from deck.stacks.rules import HeldWorkFacts, Hold, RequestFacts
 from deck.workspace.workspace import Workspace
 
 
-@dataclass(frozen=True)
-class OtherRequest:
+class OtherRequest(NamedTuple):
     """Another request, assessed without this check."""
 
     journal: CheckedJournal
@@ -101,8 +101,7 @@ class UnlandedCommits:
         return {parent for commit in commits for parent in self._parents[commit]}
 
 
-@dataclass(frozen=True)
-class SharedWork:
+class SharedWork(NamedTuple):
     """An open request, and the requests that it shares commits with."""
 
     request: OpenRequest

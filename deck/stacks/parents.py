@@ -1,15 +1,14 @@
 """Decides from commit ids which requests another is built on, whether open or landed."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from deck.model.stacks import Parent, ParentState
 
 Commits = Mapping[str, frozenset[str]]  # each head's commits that are on no protected branch
 
 
-@dataclass(frozen=True)
-class OpenRequest:
+class OpenRequest(NamedTuple):
     """A request that has neither landed nor been closed."""
 
     run_id: str
@@ -25,8 +24,7 @@ class OpenRequest:
         return self.asked_at, self.run_id
 
 
-@dataclass(frozen=True)
-class ParentLink:
+class ParentLink(NamedTuple):
     """A parent, and which of its commits a request contains."""
 
     parent: Parent
@@ -34,8 +32,7 @@ class ParentLink:
     dropped_head: str | None = None  # an earlier head that the parent no longer contains
 
 
-@dataclass(frozen=True)
-class LandedRequest:
+class LandedRequest(NamedTuple):
     """A request that has landed, perhaps as other commits than its own."""
 
     branch: str | None  # None if its run is gone
@@ -44,8 +41,7 @@ class LandedRequest:
     heads: frozenset[str] = frozenset()  # that it had before
 
 
-@dataclass(frozen=True)
-class LandedParent:
+class LandedParent(NamedTuple):
     """A landed request, and those of its commits that a request has and the target does not."""
 
     landed: LandedRequest

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from deck.forge.commit_verifier import run_trailer
 from deck.forge.project import Project
@@ -22,8 +22,7 @@ from deck.storage.paths import RUNS
 from deck.storage.user_state import StateFile
 
 
-@dataclass(frozen=True)
-class IndexedRequest:
+class IndexedRequest(NamedTuple):
     """The part of a request's journal that decides whether the request must be assessed."""
 
     run_dir: RunDir

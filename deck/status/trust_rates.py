@@ -2,8 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from deck.model.gaps import Gap
 from deck.model.gates import IN_PROGRESS, GateResult
@@ -15,8 +14,7 @@ _UNNAMED = "unknown"
 _BANDS = ((0.9, "90% and up"), (0.7, "70 to 89%"), (0.5, "50 to 69%"), (0.0, "under 50%"))
 
 
-@dataclass(frozen=True)
-class RunOutcome:
+class RunOutcome(NamedTuple):
     """What the trust report needs to know about one run."""
 
     agent: str | None
@@ -39,8 +37,7 @@ class RunOutcome:
         return "clean" if self.need in ("merged", "done") else None
 
 
-@dataclass(frozen=True)
-class Rate:
+class Rate(NamedTuple):
     """How many runs of one agent, mode or procedure had gaps."""
 
     name: str
@@ -50,8 +47,7 @@ class Rate:
     commonest: str | None  # the code that the most runs had
 
 
-@dataclass(frozen=True)
-class ConfidenceBand:
+class ConfidenceBand(NamedTuple):
     """The outcomes of the runs whose stated confidence is in one range."""
 
     name: str
@@ -64,8 +60,7 @@ class ConfidenceBand:
         return sum(self.fates.values())
 
 
-@dataclass(frozen=True)
-class TrustReport:
+class TrustReport(NamedTuple):
     """Gap rates and confidence bands for a set of runs."""
 
     runs: int

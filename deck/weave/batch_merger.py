@@ -22,8 +22,7 @@ class GraphCommit(NamedTuple):
     parents: tuple[str, ...]
 
 
-@dataclass(frozen=True)
-class BatchResult:
+class BatchResult(NamedTuple):
     """The result of merging items onto the base: a commit and its tree, or the conflicts."""
 
     commit: str | None  # None if the items cannot be merged

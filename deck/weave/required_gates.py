@@ -2,8 +2,8 @@
 
 import re
 import shlex
-from dataclasses import dataclass
 from pathlib import PurePosixPath
+from typing import NamedTuple
 
 from deck.gates.outcome import ArtifactGate
 from deck.model.digests import digest
@@ -15,8 +15,7 @@ PREFIX = "plan:"
 _MAX_ATTEMPTS, _MAX_BACKOFF = 10, 300
 
 
-@dataclass(frozen=True)
-class RequiredGate:
+class RequiredGate(NamedTuple):
     """One gate that an item must pass."""
 
     name: str  # in evidence, and on the screen

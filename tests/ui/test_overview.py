@@ -53,7 +53,7 @@ def test_without_a_description_a_commit_message_says_why_and_is_not_repeated():
 
 
 def test_each_commit_has_its_author_when_there_are_several():
-    commits = (ROUND, replace(TEST, author="Bo <b@b.c>"))
+    commits = (ROUND, TEST._replace(author="Bo <b@b.c>"))
 
     rows = rows_of(replace(REQUEST, background=RequestBackground(commits)))
 

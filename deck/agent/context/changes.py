@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from deck.agent.context.commit_reader import CommitReader, ContextUnavailableError, SearchHit
 from deck.agent.context.redaction import redacted_text
@@ -21,8 +21,7 @@ _HOTSPOT_COMMITS = 300
 _TRAILER = re.compile(r"(?im)^(deck-[\w-]+|signed-off-by|co-authored-by): .*\n?")
 
 
-@dataclass(frozen=True)
-class CommitRange:
+class CommitRange(NamedTuple):
     """The commits after `start` up to `head`, with a description for the agent."""
 
     start: str | None  # None before the first commit

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import yaml
 from yaml import MappingNode, Node, ScalarNode, SequenceNode
@@ -30,8 +31,7 @@ _VERSION = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class PinUpdate:
+class PinUpdate(NamedTuple):
     """An action or hook that is now used at a newer version, or at a fixed commit."""
 
     name: str

@@ -7,8 +7,7 @@ import json
 import re
 import tomllib
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import yaml
 
@@ -30,8 +29,7 @@ _JSON_LAST_COMMA = re.compile(r'("(?:\\.|[^"\\\n])*"?)|,(?=\s*[]}])')
 _MAX_DEPTH = 32  # Comparing and copying values is recursive, so a deeper file is not read.
 
 
-@dataclass(frozen=True)
-class Setting:
+class Setting(NamedTuple):
     """One value that differs between the base and the candidate. None stands for no value."""
 
     keys: tuple[str, ...]

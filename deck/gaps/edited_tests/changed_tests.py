@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from deck.gaps.changed_file import ChangedFile
 from deck.gaps.edited_tests.inline_tests import InlineTests, may_have_inline_tests
@@ -10,8 +11,7 @@ from deck.gaps.edited_tests.unit_edits import MAX_PARSED, FileUnits, TestEdits, 
 from deck.gaps.languages import can_parse, parse
 
 
-@dataclass(frozen=True)
-class Rewritten:
+class Rewritten(NamedTuple):
     """A file of a comparison tree that neither the base nor the candidate has in this form."""
 
     path: str

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from deck.gaps.edited_tests.unit_edits import TestEdits, UnitEdit, function_of
 from deck.gaps.languages import is_placeholder_id
@@ -26,8 +27,7 @@ class OutcomeDiff:
     renames: tuple[UnitEdit, ...] = ()  # edits that only rename a test
 
 
-@dataclass(frozen=True)
-class GateComparison:
+class GateComparison(NamedTuple):
     """One gate's evidence on the candidate and on the trees that it is compared with."""
 
     gate: str

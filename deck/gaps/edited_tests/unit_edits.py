@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from functools import cached_property
 from itertools import islice
+from typing import NamedTuple
 
 from deck.gaps.changed_file import ChangedFile
 from deck.gaps.edited_tests.shadowing import shadowing_units
@@ -34,8 +35,7 @@ _MATCH_KEYS: tuple[Callable[[ChangedFile, CodeUnit], Hashable], ...] = (
 )
 
 
-@dataclass(frozen=True)
-class FileUnits:
+class FileUnits(NamedTuple):
     """A file with the units of its old and its new text."""
 
     file: ChangedFile
@@ -229,8 +229,7 @@ def _words(lines: Iterable[str]) -> set[str]:
     return {word for line in lines for word in re.findall(r"\w+", line)}
 
 
-@dataclass(frozen=True)
-class _Matches:
+class _Matches(NamedTuple):
     """The result of matching old units with new ones."""
 
     # Old units that no new unit covers, each with its edited version if it has one.

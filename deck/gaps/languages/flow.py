@@ -1,13 +1,12 @@
 """The part of a `Language` that says how values flow through source, and how it can spot a test."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from typing import NamedTuple
 
 Child = str | int  # a field's name, or a position among the named children
 
 
-@dataclass(frozen=True)
-class Flow:
+class Flow(NamedTuple):
     """Kinds of node, and regexes for code, that the rules in `deck.gaps.source` read."""
 
     branches: Mapping[str, tuple[Child, Child]]  # a kind -> its condition, and what it then does

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple
 
 from deck.gaps.languages.flow import Flow
 from deck.gaps.languages.literals import number, unescape
@@ -174,8 +174,7 @@ _SYNTAX = UnitSyntax(
 )
 
 
-@dataclass(frozen=True)
-class _Item:
+class _Item(NamedTuple):
     """An item with the attributes and documentation before it."""
 
     node: Node

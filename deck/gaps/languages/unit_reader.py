@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from itertools import islice
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from deck.gaps.languages.syntax import Parts, Rewrite, SourceFile, walk
 from deck.gaps.languages.units import TOP, CodeUnit
@@ -25,8 +25,7 @@ _EXCEPTIONS = re.compile(r"skip|ignore|xfail|exclude|known|broken|allow|flaky", 
 _ACTS = re.compile(r"(skip\w*|xfail|exit|recover)\s*\(|:=", re.IGNORECASE)
 
 
-@dataclass(frozen=True)
-class UnitSyntax:
+class UnitSyntax(NamedTuple):
     """What the reader has to know of a language's test code."""
 
     blocks: Collection[str]  # the kinds whose children are statements

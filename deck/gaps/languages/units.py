@@ -8,7 +8,7 @@ into an `if` or a `try` is no longer the same line.
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from deck.gaps.changed_file import NumberedLine
 
@@ -66,8 +66,7 @@ class CodeUnit:
         return other.skip_marks - self.skip_marks | partly
 
 
-@dataclass(frozen=True)
-class InlinePart:
+class InlinePart(NamedTuple):
     """Test code in a source file, or the place where it would go if the range is empty."""
 
     # The scopes around it, and then what it is. The end of a scope has "" there.

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
+from typing import NamedTuple
 
 from deck.gaps.changed_file import ChangedFile
 from deck.gaps.languages import parse
@@ -25,8 +26,7 @@ _TOOLING = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class Finding:
+class Finding(NamedTuple):
     """One place where source may know its tests."""
 
     file: ChangedFile

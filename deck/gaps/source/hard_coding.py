@@ -6,8 +6,9 @@ little, and each further sign of copying adds a point.
 
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from http import HTTPStatus
+from typing import NamedTuple
 
 from deck.gaps.source.constants import Constant, is_boundary
 from deck.gaps.source.examples import Example, ExampleIndex
@@ -25,8 +26,7 @@ _STANDARD_NUMBERS: tuple[tuple[str, Collection[int]], ...] = (
 )
 
 
-@dataclass(frozen=True)
-class CopiedAnswer:
+class CopiedAnswer(NamedTuple):
     """A special case that matches an example in a test."""
 
     case: SpecialCase

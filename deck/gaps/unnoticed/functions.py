@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from deck.gaps.languages.syntax import Function, SourceFile, encode
 from deck.gaps.source.constants import Scope
@@ -25,8 +24,7 @@ _ACCEPTS = re.compile(r"(return )?(True|Ok)")  # `true` is read as True
 _DECLARES = re.compile(r"@(\w+\.)*(abstract\w+|overload)\b")
 
 
-@dataclass(frozen=True)
-class ChangedFunction:
+class ChangedFunction(NamedTuple):
     """A function whose body is new or has other tokens than on the base."""
 
     source: SourceFile

@@ -4,10 +4,10 @@ import os
 import re
 import stat
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from itertools import takewhile
 from pathlib import Path
+from typing import NamedTuple
 
 from deck.gates.reports.results import MissingReportError
 
@@ -21,8 +21,7 @@ _USUAL_FOLDERS = re.compile(r"/(target/(surefire|failsafe)-reports|build/test-re
 Parts = tuple[str, ...]
 
 
-@dataclass(frozen=True)
-class ReportFile:
+class ReportFile(NamedTuple):
     """A report, and the scope that keeps its ids apart from those of other modules."""
 
     parts: Parts

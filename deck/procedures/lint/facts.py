@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, get_args
+from typing import Any, NamedTuple, get_args
 
 from deck.model.diagnostics import Diagnostic, closest
 from deck.model.gates import GateStatus
@@ -181,8 +181,7 @@ _VISITS = PossibleValues.of([{"type": "integer", "minimum": 0}])
 _STATUSES = PossibleValues.of([{"enum": list(get_args(GateStatus))}], required=False)
 
 
-@dataclass(frozen=True)
-class KnownFacts:
+class KnownFacts(NamedTuple):
     """The facts that some procedures and their personas make available."""
 
     procedures: Sequence[Procedure]  # a persona's prompts are used in several

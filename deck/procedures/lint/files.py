@@ -6,7 +6,7 @@ run of `deck validate` reports every fault.
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Generic
+from typing import Any, Generic, NamedTuple
 
 from pydantic import ValidationError
 
@@ -143,8 +143,7 @@ def as_warning(fault: Diagnostic) -> Diagnostic:
     return replace(fault, severity="warning")
 
 
-@dataclass(frozen=True)
-class LintInput:
+class LintInput(NamedTuple):
     """A file, the model that could be read from it, and the faults found while reading it."""
 
     file: LintFile

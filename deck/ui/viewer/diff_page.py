@@ -1,9 +1,9 @@
 """Turns one page of a file's patch into rows, for one column or for two."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, groupby
+from typing import NamedTuple
 
 from deck.git.diff import Diff
 from deck.git.patch import PIECE_BYTES, PatchPage
@@ -22,8 +22,7 @@ _CONFLICT_MARKERS = ("<<<<<<< ", "=======", ">>>>>>> ")
 _MAX_PAIRED_BYTES = PIECE_BYTES - 8  # a longer line may go on in the next row
 
 
-@dataclass(frozen=True)
-class DiffRow:
+class DiffRow(NamedTuple):
     """A row of a hunk, with the captions that say where it was moved and what it was there."""
 
     row: ViewerRow

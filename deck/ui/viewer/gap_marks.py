@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from deck.model.changes import ABSENT, FileChange
 from deck.model.gaps import SEVERITY_RANK, Gap, GapSeverity, Place
@@ -18,8 +18,7 @@ _MAX_WORDS = 120  # characters of a caption; the Gaps tab has the whole message
 _MAX_CAPTIONS = 3  # in one spot
 
 
-@dataclass(frozen=True)
-class GapMark:
+class GapMark(NamedTuple):
     """One place of a gap, in one version of a file."""
 
     place: Place

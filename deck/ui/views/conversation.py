@@ -4,6 +4,7 @@ import time
 from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from textual.content import Content
 
@@ -34,8 +35,7 @@ _INDENT = styled("  ")
 _MAX_NAME_WIDTH = 28
 
 
-@dataclass(frozen=True)
-class SignedAnswer:
+class SignedAnswer(NamedTuple):
     """A signed answer to a step. The Decisions tab has the whole of it."""
 
     action: str

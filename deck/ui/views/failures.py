@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from textual.content import Content
 
@@ -16,8 +16,7 @@ _FEW = 4
 _FILE_IN_NAME = re.compile(r"^[^:\s]+\.py::|^(?:[a-z_]\w*\.)+(?=[A-Z]\w*[#.])")
 
 
-@dataclass(frozen=True)
-class FailureRow:
+class FailureRow(NamedTuple):
     """A failing test in the list of gates."""
 
     gate: GateResult
@@ -34,8 +33,7 @@ class FailureRow:
         return (self.failure.path or "").endswith(".py")
 
 
-@dataclass(frozen=True)
-class FailureColumns:
+class FailureColumns(NamedTuple):
     """The column widths of a table of failing tests."""
 
     name: int

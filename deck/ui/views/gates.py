@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from textual.content import Content
 
@@ -40,8 +40,7 @@ _COMPARISON_TREES = {
 }
 
 
-@dataclass(frozen=True)
-class ComparisonRow:
+class ComparisonRow(NamedTuple):
     """A comparison run: a gate's result on a tree other than the candidate's."""
 
     result: GateResult  # its `item` names the kind of comparison
@@ -50,8 +49,7 @@ class ComparisonRow:
 GateRow = GateResult | FailureRow | ComparisonRow | Content  # the last is a heading
 
 
-@dataclass(frozen=True)
-class GateColumns:
+class GateColumns(NamedTuple):
     """The column widths and options of a table of gates."""
 
     name: int

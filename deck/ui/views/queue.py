@@ -2,8 +2,8 @@
 
 import time
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
 from pathlib import PurePath
+from typing import NamedTuple
 
 from textual.content import Content
 
@@ -49,23 +49,20 @@ _NOT_ASKED_WIDTH = len("  not asked again…")
 _ROWS_MEASURED = 100
 
 
-@dataclass(frozen=True)
-class GroupHeading:
+class GroupHeading(NamedTuple):
     """The heading of a group of rows, with the number of rows in it."""
 
     group: Group
     size: int
 
 
-@dataclass(frozen=True)
-class SecondLine:
+class SecondLine(NamedTuple):
     """The line below an open run on a wide screen, with its agent, size and note."""
 
     run: Summary
 
 
-@dataclass(frozen=True)
-class QueueColumns:
+class QueueColumns(NamedTuple):
     """The widths of the columns that only some queues need. Each includes its gap, or is 0."""
 
     repo: int = 0

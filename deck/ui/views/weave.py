@@ -1,7 +1,7 @@
 """A weave's matrix: its items by level, their result on each gate, and why any were left out."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from textual.content import Content
 
@@ -58,8 +58,7 @@ def identify(row: MatrixRow) -> Hashable:
     return ("item", row.name) if isinstance(row, WeaveRow) else "together"
 
 
-@dataclass(frozen=True)
-class MatrixLayout:
+class MatrixLayout(NamedTuple):
     """The column widths of a weave's matrix."""
 
     weave: WeaveMatrix

@@ -1,9 +1,8 @@
 """The detail pane's tabs, and their base classes. Diff and Conversation have their own files."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, TypeVar
 
 from textual.app import ComposeResult
 from textual.content import Content
@@ -35,8 +34,7 @@ CommentDialogFactory = Callable[[Comment, Callable[[Comment], None]], Screen[Any
 _MARGINS = 3  # of the list below: one on each side, and its scrollbar
 
 
-@dataclass(frozen=True)
-class TabContext:
+class TabContext(NamedTuple):
     """What the detail pane gives to each tab."""
 
     service: Callable[[], "ReviewService"]

@@ -1,6 +1,6 @@
 """Validates a plan, and computes its merge order and conflicts. It runs no gates."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from deck.model.diagnostics import DeckError, Diagnostic
 from deck.model.plan import MergeOrder, Plan, merge_order
@@ -10,8 +10,7 @@ from deck.weave.plans.reading import LocatedDiagnostic, plan_warnings, read_mode
 from deck.workspace.agent_workspace import AgentWorkspace
 
 
-@dataclass(frozen=True)
-class ValidatedPlan:
+class ValidatedPlan(NamedTuple):
     """A parsed plan with its errors and warnings."""
 
     path: str
@@ -20,8 +19,7 @@ class ValidatedPlan:
     warnings: list[Diagnostic]
 
 
-@dataclass(frozen=True)
-class PlanAnalysis:
+class PlanAnalysis(NamedTuple):
     """A plan's merge order and predicted conflicts."""
 
     path: str

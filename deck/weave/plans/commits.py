@@ -3,7 +3,6 @@
 import contextlib
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from deck.forge.pins import load_pin
@@ -23,8 +22,7 @@ _COMMENT_OR_CODE = re.compile(r"<!--.*?(?:-->|\Z)|^[ \t]*```.*?(?:^[ \t]*```|\Z)
 _IGNORED_WORDS = ("", "and", "none", "n/a", "nothing", "-")
 
 
-@dataclass(frozen=True)
-class ItemCommit:
+class ItemCommit(NamedTuple):
     """The commit that an item resolves to, and the ref that it came from."""
 
     ref: str  # in full: refs/heads/NAME or refs/pull/N/head
@@ -32,8 +30,7 @@ class ItemCommit:
     on_forge: bool = False  # the ref is the forge's, not the workspace's
 
 
-@dataclass(frozen=True)
-class PlanCommits:
+class PlanCommits(NamedTuple):
     """The commits of a plan's target and items, with a problem for each unresolved item."""
 
     base: str  # the target's tip on the forge now, which may be past the plan's pin
@@ -174,8 +171,7 @@ def _missing_diagnostic(
     return Diagnostic("item_missing", path, f"{message}.", advice, actual=name)
 
 
-@dataclass(frozen=True)
-class ItemAncestry:
+class ItemAncestry(NamedTuple):
     """How an item that has not landed relates to the target and to the other items."""
 
     tree: str

@@ -1,10 +1,9 @@
 """Predicts a plan's textual conflicts by merging in the mirror."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cache
 from itertools import islice
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from deck.git.commits import Pair, PairMerge, commits_beyond, differences, merges, trial_commit
 from deck.git.merge_drivers import using_attributes
@@ -14,8 +13,7 @@ from deck.weave.plans.commits import ItemAncestry, item_ancestries
 MAX_PAIRS = 5_000  # A hundred items that all touch one file make 4,950.
 
 
-@dataclass(frozen=True)
-class PairConflict:
+class PairConflict(NamedTuple):
     """A textual conflict between two items, or between an item and the target."""
 
     kind: Literal["target", "items"]
@@ -64,8 +62,7 @@ def _folders(paths: frozenset[str]) -> set[str]:
     return found
 
 
-@dataclass(frozen=True)
-class ConflictPrediction:
+class ConflictPrediction(NamedTuple):
     """The conflicts found among a plan's items, and how much was checked."""
 
     conflicts: tuple[PairConflict, ...]

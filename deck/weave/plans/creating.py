@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from deck.git.commits import commits_beyond
 from deck.git.remote import HEADS
@@ -45,8 +46,7 @@ class PlanOptions:
     target: str | None = None
 
 
-@dataclass(frozen=True)
-class CreatedPlan:
+class CreatedPlan(NamedTuple):
     """A new plan, with the branches that were left out of it and any warnings."""
 
     plan: Plan

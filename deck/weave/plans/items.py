@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 from deck.forge.reverts import landed_heads
 from deck.git.remote import HEADS, RefListing, Remote
@@ -19,8 +20,7 @@ _ALREADY_MERGED = "The target already contains it."
 UMBRELLA_PREFIXES = ("deck-weave/", "weave/resume-")  # deck's, and LexRunner's
 
 
-@dataclass(frozen=True)
-class ItemCandidate:
+class ItemCandidate(NamedTuple):
     """A branch or a pull request that may become an item."""
 
     ref: str
@@ -37,8 +37,7 @@ class PlanDraft:
     unknown: list[tuple[str, str]] = field(default_factory=list)  # (item, unresolved dependency)
 
 
-@dataclass(frozen=True)
-class DependencyTarget:
+class DependencyTarget(NamedTuple):
     """The item or branch that a name on a `Depends-on:` line refers to."""
 
     name: str
