@@ -216,5 +216,5 @@ class WorktreeNotices:
             from deck.agent.status_reader import StatusReader
             from deck.factory import open_agent_workspace
 
-            self._reader = StatusReader(open_agent_workspace(self.inbox.dirs))
+            self._reader = StatusReader(open_agent_workspace(self.inbox.dirs), replies=False)
         return self._reader

@@ -50,10 +50,13 @@ class AgentStatus:
 
 
 class StatusReader:
-    """Reads runs. `cached` and `may_have_changed` only stat files, and suit any thread."""
+    """Reads runs. `cached` and `may_have_changed` only stat files, and suit any thread.
 
-    def __init__(self, workspace: AgentWorkspace) -> None:
-        self.workspace = workspace
+    Without `replies`, each status has an empty `reply`, which saves gathering its context.
+    """
+
+    def __init__(self, workspace: AgentWorkspace, *, replies: bool = True) -> None:
+        self.workspace, self._replies = workspace, replies
         self._runs = str(workspace.dirs.common_dir.joinpath(*RUNS))
         self._status_cache: dict[str, AgentStatus] = {}
         self._restarted: set[tuple[str, Candidate]] = set()
@@ -89,7 +92,7 @@ class StatusReader:
         unchecked = workspace.source.detail(run_id)
         row, last = unchecked.summary, self._status_cache.get(run_id)
         if row.view_only or not row.needs_check:
-            reply = status_json(workspace, unchecked, None, None)
+            reply = status_json(workspace, unchecked, None, None) if self._replies else {}
             notices = () if row.view_only else notices_of(unchecked, None, None)
             recheck_at = time.monotonic() + (_SOON if row.view_only else _RARELY)
             return AgentStatus(unchecked, reply, notices, stamp, recheck_at=recheck_at)
@@ -118,7 +121,7 @@ class StatusReader:
         state = run_status.procedure_state
         status = AgentStatus(
             detail,
-            status_json(workspace, detail, run_status, problem),
+            status_json(workspace, detail, run_status, problem) if self._replies else {},
             notices_of(detail, run_status.place(), state.step if state else None),
             stamp,
             verifying,

@@ -32,7 +32,7 @@ def report_request(workspace: AgentWorkspace, request: RecordedRequest, args: Na
         found = workspace.pulls.pull_of(request.run_dir) if workspace.pulls else None
         say(f"Pull request: {pull}" + (f" (opened by {found[0].author})" if found else ""))
     report(request.warnings, to=sys.stderr)
-    inbox, statuses = Inbox(workspace.dirs), StatusReader(workspace)
+    inbox, statuses = Inbox(workspace.dirs), StatusReader(workspace, replies=False)
     _print_unread(workspace, inbox, request.run_dir)
     if args.wait and outside_verifier():
         if not wait_for_verifier(lambda: statuses.read(run_id).detail):

@@ -14,6 +14,7 @@ from deck.lock.refs import ANCHORS, LOCK_REF, LOCK_VERSION
 from deck.lock.rules import POLICY_PATH, Rules, read_rules
 from deck.model.diagnostics import DeckError, Diagnostic, error, newer_version, too_new
 from deck.model.policy import Policy, parse_policy
+from deck.storage.file_locks import file_lock
 from deck.storage.user_state import StateFile, stored_records
 
 # Most commits and merged trees have the same policy.
@@ -45,9 +46,7 @@ def pin_file(subject: str) -> StateFile:
 @contextlib.contextmanager
 def pin_lock(subject: str) -> Iterator[None]:
     """Lock the pin, so that two processes that audit at once cannot record tips out of order."""
-    from filelock import FileLock
-
-    with FileLock(pin_file(subject).path.with_suffix(".lock")):
+    with file_lock(pin_file(subject).path.with_suffix(".lock")):
         yield
 
 

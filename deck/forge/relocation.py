@@ -23,6 +23,7 @@ from deck.git.remote import HEADS
 from deck.model.diagnostics import DeckError
 from deck.runs.notes import run_subject
 from deck.storage import files
+from deck.storage.file_locks import file_lock
 from deck.storage.paths import RUNS, WorkspaceDirs, state_dir, workspace_at
 from deck.storage.user_state import (
     LOCATIONS,
@@ -97,12 +98,10 @@ def locate(dirs: WorkspaceDirs) -> str:
 
     Raises DeckError.
     """
-    from filelock import FileLock
-
     try:
         if key := _recorded_key(dirs):
             return key
-        with FileLock(LOCATIONS.path.with_suffix(".lock")):
+        with file_lock(LOCATIONS.path.with_suffix(".lock")):
             return _recorded_key(dirs) or _assign_key(dirs)
     except OSError as cause:
         raise files.explain(cause, Path(cause.filename or dirs.common_dir)) from None

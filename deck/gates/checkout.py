@@ -40,7 +40,7 @@ def check_out(job: Job, task: TreeTask, folder: Path, objects_at: Path | None) -
     """
     refs, content = _refs(job), _content(job, task.tree)
     git = _create_repository(folder, job.objects, refs, task.tree)
-    _write_files(git, _commit(git, job.base, task))
+    _write_files(folder, _commit(git, job.base, task))
     _add_content(job, content, folder, objects_at)
     _share_objects(folder, objects_at)
 
@@ -81,10 +81,10 @@ def _create_repository(folder: Path, objects: Path, refs: Mapping[str, str], sam
     return Git(None, cwd=folder)
 
 
-def _write_files(git: Git, commit: str) -> None:
+def _write_files(folder: Path, commit: str) -> None:
     """Check out a commit, and meanwhile check that the history is whole."""
-    git("update-ref", "--no-deref", "HEAD", commit)
-    workers = str(min(os.cpu_count() or 1, _MAX_WORKERS))
+    (folder / ".git/HEAD").write_text(f"{commit}\n")
+    git, workers = Git(None, cwd=folder), str(min(os.cpu_count() or 1, _MAX_WORKERS))
     parallel = git.with_env(
         GIT_CONFIG_COUNT="1", GIT_CONFIG_KEY_0="checkout.workers", GIT_CONFIG_VALUE_0=workers
     )
@@ -134,7 +134,8 @@ def _add_submodule(job: Job, submodule: Submodule, parent: Path, objects_at: Pat
     store = SubmoduleStore.of(job.mirror, submodule.address)
     objects = store.path / "objects"
     try:
-        _write_files(_create_repository(folder, objects, store.tags_of(commit), commit), commit)
+        _create_repository(folder, objects, store.tags_of(commit), commit)
+        _write_files(folder, commit)
     except DeckError as cause:
         store.discard_if_damaged()
         message = f"In the submodule {submodule.path}, {cause.diagnostic.message}"
@@ -197,7 +198,9 @@ def _commit(git: Git, base: str, task: TreeTask) -> str:
 
 
 def _is_merge(git: Git, base: str, head: str, tree: str) -> bool:
-    """Whether `tree` is what merging `head` gives. A procedure may test a branch that is behind."""
+    """Whether merging `head` gives its own `tree`. A procedure may test a branch that is behind."""
+    if head != base and git.attempt("merge-base", "--is-ancestor", base, head).code == 0:
+        return True
     if git.attempt("merge-base", "--is-ancestor", head, base).code == 0:
         return False
     with using_attributes(git, read_attribute_files(git, base)) as merger:

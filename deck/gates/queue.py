@@ -5,7 +5,6 @@ or waits for a slot itself, holds that job's own lock file. Readers take no lock
 """
 
 import contextlib
-import fcntl
 import os
 from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache
@@ -18,7 +17,7 @@ from deck.model.diagnostics import DeckError, newer_version, too_new
 from deck.model.stored import StoredModel
 from deck.runs.journal import RunDir
 from deck.storage import files
-from deck.storage.file_locks import is_held, write_locked
+from deck.storage.file_locks import file_lock, is_held, write_locked
 from deck.storage.paths import state_dir
 
 # Both are listed from first to last.
@@ -224,8 +223,7 @@ def is_locked(lock_id: str) -> bool:
 @contextlib.contextmanager
 def queue_lock() -> Iterator[None]:
     """Hold the lock for changing the queue, or a job's progress files. It is not re-entrant."""
-    with open(queue_folder() / _LOCK, "ab") as file:
-        fcntl.flock(file, fcntl.LOCK_EX)
+    with file_lock(queue_folder() / _LOCK):
         yield
 
 

@@ -95,6 +95,12 @@ def find_sandbox() -> Sandbox | None:
     return result if isinstance(result, Sandbox) else None
 
 
+def probe_bubblewrap_early() -> None:
+    """Probe bubblewrap before a job's variables are known. Only a success is kept."""
+    if (program := shutil.which("bwrap")) and _probe(_bubblewrap(program)):
+        _probe.cache_clear()
+
+
 def why_no_sandbox() -> str | None:
     """Return the cause and the next step, or None if there is a sandbox."""
     result = _sandbox_or_reason()
@@ -115,7 +121,7 @@ def _sandbox_or_reason() -> Sandbox | str:
         if sys.platform != "linux":
             return f"bubblewrap runs only on Linux, so {advice}"
         return f"bubblewrap is not installed. Install it, or {advice}"
-    if failure := _probe(sandbox := Sandbox("bubblewrap", (os.path.abspath(program),))):
+    if failure := _probe(sandbox := _bubblewrap(program)):
         if os.strerror(errno.ENOSPC) in failure and "namespace" not in failure:
             _probe.cache_clear()  # It will work once there is space.
             return f"The disk of {scratch_root()} is full. Free some space."
@@ -124,6 +130,10 @@ def _sandbox_or_reason() -> Sandbox | str:
             return f"AppArmor keeps bubblewrap from making a user namespace. Allow it: {remedy}"
         return f"bubblewrap cannot run here: {failure}. Allow user namespaces, or {advice}"
     return sandbox
+
+
+def _bubblewrap(program: str) -> Sandbox:
+    return Sandbox("bubblewrap", (os.path.realpath(program),))
 
 
 def apparmor_remedy(program: str) -> str:

@@ -4,7 +4,6 @@ Its standard input is a pipe from the verifier. That closes on a timeout, and al
 dies, however it dies.
 """
 
-import contextlib
 import ctypes
 import os
 import signal
@@ -12,8 +11,6 @@ import subprocess
 import sys
 import threading
 import time
-
-import psutil
 
 HIDE_SOCKETS = "--hide-sockets"  # an optional first argument of `main`
 ON_TERMINAL = "--on-terminal"  # another: the output is a terminal, for the command to control
@@ -24,7 +21,7 @@ _PR_SET_NO_NEW_PRIVS = 38
 
 _MARK = "DECK_GATE_ID"
 _PR_SET_CHILD_SUBREAPER = 36
-_GRACE_SECONDS = 1.0
+_EXIT_SECONDS = 0.02  # for bubblewrap's inner process, which ends just after the outer one
 
 
 def can_hide_abstract_sockets() -> bool:
@@ -87,7 +84,11 @@ def main(argv: list[str]) -> int:
         threading.Thread(target=watch, daemon=True).start()
     done.wait()
     code = command.returncode
-    _end_all(command.pid, None if adopts else mark)
+    # With adoption, whatever survives is a descendant. Usually nothing does.
+    if code is None or not adopts or _has_children():
+        from deck.gates.survivors import end_survivors  # Every gate would wait for psutil.
+
+        end_survivors(command.pid, None if adopts else (_MARK, mark))
     return 137 if code is None else 128 - code if code < 0 else code
 
 
@@ -98,38 +99,13 @@ def _adopt_orphans() -> bool:
     return bool(ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == 0)
 
 
-def _end_all(group: int, mark: str | None) -> None:
-    # SIGTERM comes first, since a container's client passes that on and cannot pass on SIGKILL.
-    began = time.monotonic()
-    terminated: set[psutil.Process] = set()
-    while (survivors := _survivors(mark)) and (elapsed := time.monotonic() - began) < 10:
-        for process in survivors:
-            with contextlib.suppress(psutil.Error):  # It has exited, or the loop tries again.
-                if elapsed > _GRACE_SECONDS:
-                    process.kill()
-                elif process not in terminated:
-                    process.terminate()
-        terminated.update(survivors)
-        time.sleep(0.02)
-    with contextlib.suppress(OSError):  # The group is usually empty by now.
-        os.killpg(group, signal.SIGKILL)
-    with contextlib.suppress(ChildProcessError):  # No child is left to reap.
-        while os.waitpid(-1, os.WNOHANG)[0]:
-            pass
-
-
-def _survivors(mark: str | None) -> list[psutil.Process]:
-    """List live descendants and, where orphans are not adopted, processes with the mark."""
-    processes = set(psutil.Process().children(recursive=True))
-    for process in psutil.process_iter() if mark else ():
-        with contextlib.suppress(psutil.Error, OSError):  # It has exited, or is another user's.
-            if process.environ().get(_MARK) == mark:
-                processes.add(process)
-    return [process for process in processes if _is_alive(process)]
-
-
-def _is_alive(process: psutil.Process) -> bool:
+def _has_children() -> bool:
+    """Reap the children that have ended, and return whether any other is left."""
+    deadline = time.monotonic() + _EXIT_SECONDS
     try:
-        return process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1
-    except psutil.Error:  # It has exited, or is another user's.
+        while time.monotonic() < deadline:
+            if os.waitpid(-1, os.WNOHANG)[0] == 0:
+                time.sleep(0.001)
+    except ChildProcessError:
         return False
+    return True

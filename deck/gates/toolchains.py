@@ -123,13 +123,16 @@ class Toolchains:
             self._add_programs(folder)
 
     def _follow_links(self, folder: Path) -> None:
+        is_system = within(real(folder), _SYSTEM)
         with (
             contextlib.suppress(OSError),  # The gate only gets fewer mounts.
             os.scandir(folder) as entries,
         ):
-            for entry in entries:
-                if entry.is_symlink() and not within(real(entry.path), _SYSTEM):
-                    self._follow(Path(entry.path))
+            for link in (entry.path for entry in entries if entry.is_symlink()):
+                if is_system and "/" not in os.readlink(link):
+                    continue  # It names another entry here. Resolving hundreds of them is slow.
+                if not within(real(link), _SYSTEM):
+                    self._follow(Path(link))
 
     def _follow(self, link: Path) -> None:
         """Mount every step on the way from a link to its program."""

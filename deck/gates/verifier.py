@@ -26,7 +26,7 @@ from deck.gates.progress import ProgressWriter, record_result
 from deck.gates.queue import JobQueue, Stage, read_queue
 from deck.gates.reuse import attempts_at, is_needless, reusable_result
 from deck.gates.runner import GateRunner
-from deck.gates.sandbox import find_sandbox, why_no_sandbox
+from deck.gates.sandbox import find_sandbox, probe_bubblewrap_early, why_no_sandbox
 from deck.gates.scheduler import Slot
 from deck.gates.scratch import clear_abandoned, remove_folder, scratch_folder
 from deck.gates.spool import SpooledJob
@@ -46,7 +46,7 @@ from deck.model.evidence import NO_ISOLATION, Evidence
 from deck.model.gates import CHECKOUT_FAILED
 from deck.model.policy import Gate, Policy
 from deck.model.times import to_iso
-from deck.storage.file_locks import holding_any_lock
+from deck.storage.file_locks import file_lock
 from deck.storage.paths import state_dir
 
 # Called with the name of each gate as it starts, and None when setup does.
@@ -109,7 +109,7 @@ class Verifier:
         if is_comparison and self.has_something_to_cache and self.job.policy.cache:
             # Otherwise each comparison would install everything again.
             self._fill_cache(only_if_empty=True)
-        with holding_any_lock(state_dir("evidence", progress.tree) / "lock"):
+        with file_lock(state_dir("evidence", progress.tree) / "lock"):
             # Another run may have had the same tree in the meantime.
             self._reuse(progress)
             self._run(progress)
@@ -344,6 +344,7 @@ def _stand_by() -> tuple[str, list[int]]:
     """Prepare what needs no job, then wait for one, and take on its variables."""
     for model in (Config, Evidence, JobQueue, Policy):
         model.model_rebuild()
+    probe_bubblewrap_early()
     if (received := receive_job()) is None:
         sys.exit()
     if spooled := SpooledJob.read(received[0]):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection
 from functools import lru_cache
+from itertools import chain
 
 from deck.git.command import excerpt
 from deck.git.mirror import Mirror
@@ -18,15 +19,14 @@ _FIELDS = ("%H", "%ct", "%an <%ae>", "%s", "%b")
 @lru_cache(maxsize=32)
 def branch_commits(mirror: Mirror, base: str, head: str) -> tuple[tuple[CommitMessage, ...], int]:
     """Return the newest commits, oldest first, and how many are left out. Raises DeckError."""
-    span = (head, f"^{base}", "--")
-    total = int(mirror.git("rev-list", "--count", *span).text)
     options = ("-z", "--topo-order", f"-{MAX_COMMITS}", f"--format={'%x00'.join(_FIELDS)}")
-    log = excerpt(mirror.git, "log", *options, *span, limit=_MAX_LOG_BYTES, seconds=30)
-    if log.code != 0 and len(log.out) < _MAX_LOG_BYTES:
-        raise error("git_failed", mirror.path, f"git could not list the commits of {head[:7]}.")
-    values, size = log.out.decode(errors="replace").split("\0"), len(_FIELDS)
+    log, is_whole = _log(mirror, base, head, *options)
+    values, size = log.split("\0"), len(_FIELDS)
     records = [values[at : at + size] for at in range(0, len(values) - size + 1, size)]
-    return tuple(_commit(*record) for record in reversed(records)), total - len(records)
+    left_out = 0
+    if len(records) == MAX_COMMITS or not is_whole:
+        left_out = int(mirror.git("rev-list", "--count", head, f"^{base}").text) - len(records)
+    return tuple(_commit(*record) for record in reversed(records)), left_out
 
 
 def first_subject(
@@ -36,11 +36,21 @@ def first_subject(
 
     The `inherited` commits are passed over, unless there is no other.
     """
-    commits = mirror.git("rev-list", "--topo-order", "--no-merges", head, f"^{base}", "--")
-    oldest, *later = commits.text.split("\n")[::-1]
-    if later and oldest in (others := inherited()):
-        oldest = next((each for each in later if each not in others), oldest)
-    return _clipped(mirror.subject_of(oldest), MAX_LINE_CHARS) if oldest else ""
+    options = ("-z", "--topo-order", "--reverse", "--no-merges", "--format=%H %s")
+    records = _log(mirror, base, head, *options)[0].split("\0")
+    subjects = dict(record.split(" ", 1) for record in records if " " in record)
+    others = inherited() if len(subjects) > 1 else ()
+    own = (subject for commit, subject in subjects.items() if commit not in others)
+    return _clipped(next(chain(own, subjects.values()), "").strip(), MAX_LINE_CHARS)
+
+
+def _log(mirror: Mirror, base: str, head: str, *options: str) -> tuple[str, bool]:
+    """Return the start of a branch's log, and whether that is all of it. Raises DeckError."""
+    span = (head, f"^{base}", "--")
+    log = excerpt(mirror.git, "log", *options, *span, limit=_MAX_LOG_BYTES, seconds=30)
+    if log.code != 0 and len(log.out) < _MAX_LOG_BYTES:
+        raise error("git_failed", mirror.path, f"git could not list the commits of {head[:7]}.")
+    return log.out.decode(errors="replace"), log.code == 0
 
 
 def _commit(commit: str, time: str, author: str, subject: str, body: str) -> CommitMessage:

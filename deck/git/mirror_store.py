@@ -1,7 +1,6 @@
 """A mirror's files: its settings, refs and locks, and the inventory that shows when one is lost."""
 
 import contextlib
-import fcntl
 import json
 import os
 import re
@@ -14,6 +13,7 @@ from deck.git.command import CommandResult, Git
 from deck.git.remote import Remote
 from deck.model.diagnostics import DeckError
 from deck.storage import files
+from deck.storage.file_locks import file_lock
 
 # Written only after git has checked that the object arrived with all that it points to.
 FETCHED = "refs/fetched/"
@@ -90,18 +90,15 @@ class MirrorStore:
     @contextlib.contextmanager
     def writing(self, *, wait: bool = True) -> Iterator[None]:
         """Hold the lock for fetching, repairing or deleting. Raises OSError if it cannot `wait`."""
-        from filelock import FileLock
-
         self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with FileLock(f"{self.path}.lock", timeout=-1 if wait else 0):
+        with file_lock(f"{self.path}.lock", wait=wait):
             yield
 
     @contextlib.contextmanager
     def object_files_lock(self, *, exclusive: bool = False) -> Iterator[None]:
         """Hold the lock that gates share. A repack needs it alone, to delete object files."""
         self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with open(f"{self.path}.borrowed", "ab") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH)
+        with file_lock(f"{self.path}.borrowed", shared=not exclusive):
             yield
 
     def has_ref(self, ref: str) -> bool:

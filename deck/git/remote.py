@@ -1,8 +1,10 @@
 """A repository that deck reads from or pushes to, named by a path or an address."""
 
+import fnmatch
 import os
 import re
 import shlex
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -17,7 +19,9 @@ LISTED_REFS = ("HEAD", f"{HEADS}*", "refs/deck/*")
 # ssh may put a user or a host into a ProxyCommand, so neither may contain shell syntax.
 _URL = re.compile(rf"((https?|git)://(?!-)[^\s/]+|ssh://{LOGIN}(:\d*)?)(/[^\x00-\x1f\x7f]*)?")
 _SCP = re.compile(rf"{LOGIN}:(?![-:]|//)[^\x00-\x1f]+")
-_REF_LINE = re.compile(r"([0-9a-f]{40}|[0-9a-f]{64})\t(.+)")
+# A line of `ls-remote`, or of `upload-pack`, which puts a length before it and options after it.
+_REF_LINE = re.compile(r"^(?:[0-9a-f]{4})?([0-9a-f]{40}|[0-9a-f]{64})[\t ]([^\0\n]+)", re.MULTILINE)
+_DEFAULT_BRANCH = re.compile(rf"(?:ref: |.*\0.*\bsymref=HEAD:){HEADS}([^\t\n ]+)(?:\tHEAD\n| )")
 
 
 class RefListing(NamedTuple):
@@ -61,16 +65,16 @@ class Remote:
     def list_refs(self, timeout: float = 30, also: tuple[str, ...] = ()) -> RefListing:
         """List branches, deck's own refs, and refs that match `also`. Raises DeckError."""
         patterns = (*LISTED_REFS, *also)
-        git = Git(None, self.env())
-        options = ("--symref", *self.program("upload-pack"))
-        result = git.attempt("ls-remote", *options, "--", self.address, *patterns, timeout=timeout)
+        if self.path:  # `ls-remote` would only start a shell that starts this.
+            command = ["upload-pack", "--advertise-refs", "--", self.address]
+        else:
+            command = ["ls-remote", "--symref", *self.program("upload-pack"), "--", self.address]
+        result = Git(None, self.env()).attempt(*command, timeout=timeout)
         if result.code != 0:
             advice = "Check that `git ls-remote` reaches it without asking for anything."
             message = f"It cannot be read: {result.complaint.removesuffix('.')}."
             raise error("unreachable", self.address, message, advice)
-        default = re.match(rf"ref: {HEADS}(.+)\tHEAD\n", result.text)
-        lines = filter(None, map(_REF_LINE.fullmatch, result.text.split("\n")))
-        return RefListing({line[2]: line[1] for line in lines}, default[1] if default else None)
+        return _parse_refs(result.text, patterns)
 
     def stamp(self) -> object:
         """Return a value that changes with a local repository's refs or config. None if remote."""
@@ -99,6 +103,14 @@ def parse_remote(url: str, relative_to: Path, name: str = "origin") -> Remote:
     path = (relative_to / os.path.expanduser(url)).resolve()
     guesses = (path / ".git", path, Path(f"{path}.git"))  # git's own order
     return Remote(str(next((each for each in guesses if os.path.isfile(each / "HEAD")), path)))
+
+
+def _parse_refs(text: str, patterns: Sequence[str]) -> RefListing:
+    """Return the refs in git's listing that match any of the glob `patterns`."""
+    wanted = re.compile("|".join(map(fnmatch.translate, patterns)))
+    refs = {ref: name for name, ref in _REF_LINE.findall(text) if wanted.match(ref)}
+    default = _DEFAULT_BRANCH.match(text)
+    return RefListing(refs, default[1] if default else None)
 
 
 def _users_ssh() -> str:

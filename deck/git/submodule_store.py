@@ -10,6 +10,7 @@ from deck.git.command import CommandResult, Git
 from deck.git.remote import Remote
 from deck.model.diagnostics import error
 from deck.model.digests import digest
+from deck.storage.file_locks import file_lock
 
 _SECONDS = 1800
 _NO_SUCH_COMMIT = re.compile(r"not our ref|want \w+ not valid")
@@ -44,10 +45,8 @@ class SubmoduleStore:
 
         Raises DeckError if there is no clear answer, and OSError.
         """
-        from filelock import FileLock
-
         self.path.parent.mkdir(exist_ok=True)
-        with FileLock(f"{self.path}.lock"):
+        with file_lock(f"{self.path}.lock"):
             self.discard_if_damaged("--connectivity-only")
             self._create("sha256" if len(commit) == 64 else "sha1")
             result = self._fetch(remote, f"+{commit}:refs/fetched/{commit}")

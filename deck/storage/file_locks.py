@@ -1,10 +1,9 @@
-"""Files whose lock shows that their writer is alive. The OS releases it when the writer dies."""
+"""Locks on files. The OS releases one when its holder dies, so it also shows who is alive."""
 
 import contextlib
 import fcntl
 import os
-import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 
@@ -36,18 +35,12 @@ def is_held(descriptor: int) -> bool:
 
 
 @contextlib.contextmanager
-def holding_any_lock(*paths: Path) -> Iterator[int]:
-    """Wait until any one of these locks is free, hold it, and yield its index."""
-    with contextlib.ExitStack() as stack:
-        locks = [stack.enter_context(open(path, "ab")).fileno() for path in paths]
-        while (taken := _take_one(locks)) is None:
-            time.sleep(0.03)
-        yield taken
+def file_lock(path: Path | str, *, shared: bool = False, wait: bool = True) -> Iterator[None]:
+    """Hold the lock on one of the user's own files. It is not re-entrant. Raises OSError.
 
-
-def _take_one(locks: Sequence[int]) -> int | None:
-    for index, lock in enumerate(locks):
-        with contextlib.suppress(BlockingIOError):  # The lock is taken, so the caller waits.
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            return index
-    return None
+    Without `wait`, a lock that is taken raises BlockingIOError.
+    """
+    mode = (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB)
+    with open(path, "ab") as file:
+        fcntl.flock(file, mode)
+        yield

@@ -14,6 +14,7 @@ from typing import Any
 from deck.model.diagnostics import DeckError, error, too_new
 from deck.model.digests import digest
 from deck.storage import files
+from deck.storage.file_locks import file_lock
 from deck.storage.paths import state_dir
 
 STATE_VERSION = 1
@@ -41,10 +42,8 @@ class StateFile:
     @contextlib.contextmanager
     def editing(self) -> Iterator[dict[str, Any]]:
         """Change the record in place, under a lock. It is written only if it changed."""
-        from filelock import FileLock
-
         path = self.path
-        with FileLock(path.parent / ".lock"):
+        with file_lock(path.parent / ".lock"):
             value = self.read()
             before = digest(value)
             yield value

@@ -9,6 +9,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from deck.model.diagnostics import error
+from deck.storage.file_locks import file_lock
 from deck.storage.user_state import StateFile
 
 
@@ -84,9 +85,7 @@ class AcceptanceStore:
     @contextlib.contextmanager
     def exclusive(self) -> Iterator[None]:
         """Hold the lock that keeps two decks of this user from each starting a batch."""
-        from filelock import FileLock
-
-        with FileLock(self._file.path.with_name(f".{self._file.path.stem}.lock")):
+        with file_lock(self._file.path.with_name(f".{self._file.path.stem}.lock")):
             yield
 
     @contextlib.contextmanager

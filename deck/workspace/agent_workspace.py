@@ -194,9 +194,7 @@ class AgentWorkspace(Workspace):
         """List the files that `head` changes from the root branch, for later runs to search by."""
         if (snapshot := self.snapshot) is None:
             return []
-        options = ("-r", "-z", "--name-only", "--merge-base", snapshot.forge.policy_commit)
-        found = self.project.mirror.git.attempt("diff-tree", *options, head, "--")
-        return list(filter(None, found.text.split("\0")))[:200]
+        return sorted(self.project.mirror.changed_paths(snapshot.forge.policy_commit, head))[:200]
 
 
 def _head_file(dirs: WorkspaceDirs) -> str:

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from deck.agent import tasks
-from deck.storage.file_locks import holding_any_lock
+from deck.storage.file_locks import file_lock
 from deck.storage.paths import state_dir
 from tests.tasks.worker import codes, count_to, diff, receipt_for, refusal_of
 from tests.world import eventually
@@ -60,7 +60,7 @@ def test_a_slow_check_is_polled_for_and_takes_no_second_receipt_meanwhile(worker
     receipt = receipt_for(worker.snapshot, None)
     # Another verifier is running on the same tree.
     tree = world.workspace.git("rev-parse", "HEAD^{tree}")
-    with holding_any_lock(state_dir("evidence", tree) / "lock"):
+    with file_lock(state_dir("evidence", tree) / "lock"):
         reply = tasks.submit(worker.engine, receipt, timeout=0)
         assert (reply["state"], "verification" in reply) == ("in_progress", False)
         assert "get_task_status" in reply["summary"]
