@@ -76,15 +76,24 @@ def _short(folder):
         assert printed == f"{OPEN} need you\n", printed
         return seconds, cpu
 
+    def after_one_change():
+        newest = max(run for run in large.runs.iterdir() if b"Open request" in _journal(run))
+        (newest / "artifacts/progress.txt").write_text(str(time.time()))
+        return short()
+
+    def with_fewer_cached_rows():
+        yield _against_floor("… after one run has changed", after_one_change)[0]
+        yield _against_floor("… with no cached row", _uncached(short))[0]
+
     name = f"`deck status --short`, {OPEN} open"
     row, before = _against_floor(name, short, MAX_SHORT_RATIO)
     yield row
-    yield _against_floor("… with no cached row", _uncached(short))[0]
+    yield from with_fewer_cached_rows()
     large.add_merges(MERGES)
     row, after = _against_floor(f"… after {MERGES:,} merges", short, MAX_SHORT_RATIO)
     yield row
     yield Row("… no slower", [], f"{after / before:.2f}x the time", after <= before * NOISE)
-    yield _against_floor("… with no cached row", _uncached(short))[0]
+    yield from with_fewer_cached_rows()
 
 
 def _request(folder):
@@ -174,6 +183,10 @@ def _uncached(sample):
         return sample()
 
     return without_cache
+
+
+def _journal(run_dir):
+    return (run_dir / "events.ndjson").read_bytes()
 
 
 def _command(world, *args):

@@ -16,7 +16,8 @@ from deck.forge.project import RepoSnapshot
 from deck.git.command import CommandResult, Git, scrubbed_env
 from deck.git.remote import HEADS, Remote
 from deck.model.diagnostics import DeckError, error
-from deck.model.merge import Assessment, Candidate, LandingOutcome, Method
+from deck.model.forge import Method
+from deck.model.merge import Assessment, Candidate, LandingOutcome
 from deck.model.runs import Feedback
 from deck.runs.journal import RunDir
 

@@ -7,7 +7,8 @@ from typing import Protocol
 
 from deck.forge.commit_verifier import AuditEntry
 from deck.forge.project import RepoSnapshot
-from deck.model.merge import Assessment, LandingOutcome, Method
+from deck.model.forge import Method
+from deck.model.merge import Assessment, LandingOutcome
 from deck.model.runs import Feedback
 from deck.runs.journal import RunDir
 

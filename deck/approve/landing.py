@@ -26,12 +26,12 @@ from deck.merge.facts import RunContext
 from deck.merge.signatures import blockers_for_signer, cleaned_reason, would_cosign
 from deck.model.commit_message import commit_title, landing_message
 from deck.model.diagnostics import DeckError, error
+from deck.model.forge import Method
 from deck.model.merge import (
     Assessment,
     Candidate,
     LandingOutcome,
     MergeProposal,
-    Method,
     PullStatus,
     Signatures,
 )

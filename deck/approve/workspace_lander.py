@@ -22,7 +22,8 @@ from deck.git.remote import HEADS
 from deck.model.changes import ABSENT, SUBMODULE, FileChange
 from deck.model.diagnostics import DeckError, error
 from deck.model.events import Event
-from deck.model.merge import Assessment, Candidate, LandingOutcome, Method
+from deck.model.forge import Method
+from deck.model.merge import Assessment, Candidate, LandingOutcome
 from deck.model.text import listed
 from deck.runs.journal import RunDir
 from deck.storage import files

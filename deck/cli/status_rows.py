@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 from deck.model.diagnostics import Diagnostic
 from deck.model.runs import RunKey, Summary
-from deck.sources.open_rows import OpenRowCache, OpenRows
+from deck.sources.open_rows import OpenRowCache
+from deck.sources.row_inputs import read_inputs
 from deck.sources.source import Source, open_folder
 
 if TYPE_CHECKING:
@@ -44,47 +45,39 @@ def read_rows(source: Source, *, archived: bool, only_counts: bool) -> ListedRow
     With `only_counts`, open rows may come from the cache. The result may then lack finished rows,
     assessments and the alarms' text.
     """
-    source.sweep()
-    cache = OpenRowCache(source)
-    cached = cache.load_current(_MAX_CACHE_SECONDS) if only_counts else None
-    if cached is None or cached.uncached:
-        return _assessed_rows(source, cache, cached, archived=archived, only_counts=only_counts)
+    cached = OpenRowCache(source).load_current(_MAX_CACHE_SECONDS) if only_counts else None
+    if cached is None:
+        return _assessed_rows(source, archived=archived, only_counts=only_counts)
     unchecked = (each for each in source.summaries().values() if not each.needs_check)
-    return ListedRows([*cached.rows.values(), *unchecked], alarm_count=cached.alarms)
+    rows = [*(each.row for each in cached.rows.values()), *unchecked]
+    return ListedRows(rows, alarm_count=cached.alarms)
 
 
-def _assessed_rows(
-    source: Source,
-    cache: OpenRowCache,
-    cached: OpenRows | None,
-    *,
-    archived: bool,
-    only_counts: bool,
-) -> ListedRows:
-    """Check each run that `cached` has no row for. With no cached rows, write the cache."""
+def _assessed_rows(source: Source, *, archived: bool, only_counts: bool) -> ListedRows:
+    """Check each run whose row cannot come from the cache, and write the cache."""
     from deck.factory import open_workspace
     from deck.stacks.collisions import find_collisions, with_collisions
     from deck.status.assessor import with_pull_details
     from deck.status.open_rows import OpenRowRecorder
     from deck.status.rows import check_row
 
-    workspace, found = open_workspace(source), ListedRows()
+    source.sweep()
+    inputs, workspace, found = read_inputs(source), open_workspace(source), ListedRows()
     workspace.try_read()
     workspace.sync_pull_runs(poll=True)
-    recorder = OpenRowRecorder(workspace, cache)
-    cached = cached and recorder.cached()  # A ref may have moved since it was loaded.
+    recorder = OpenRowRecorder(workspace, inputs)
+    cached = recorder.reuse(_MAX_CACHE_SECONDS) if only_counts else {}
     listed = [each for each in source.summaries().values() if archived or not each.archived]
     for summary in listed:
-        if cached and summary.run_id in cached.rows:
-            found.rows.append(cached.rows[summary.run_id])
+        if summary.run_id in cached:
+            found.rows.append(cached[summary.run_id])
             continue
         row, status = check_row(workspace, summary)
         recorder.add(summary, row, status)
         found.rows.append(with_pull_details(workspace, row))
         if row.waiting_on and status and status.assessment:
             found.assessments[row.key] = status.assessment
-    if cached is None:
-        recorder.save()
+    recorder.save()
     if not only_counts:
         collisions = find_collisions(workspace).by_run
         found.rows = [with_collisions(row, collisions) for row in found.rows]

@@ -20,9 +20,9 @@ from deck.git.remote import RefListing, Remote
 from deck.model.conversation import Conversation, Reply
 from deck.model.diagnostics import Diagnostic
 from deck.model.events import MergeRequest, Run
-from deck.model.forge import Alarm, LockLevel
+from deck.model.forge import Alarm, LockLevel, Method
 from deck.model.gates import GateResult
-from deck.model.merge import Blocker, Candidate, Method, PullRequest, PullStatus
+from deck.model.merge import Blocker, Candidate, PullRequest, PullStatus
 from deck.model.policy import Policy
 from deck.model.runs import Summary
 from deck.runs.journal import RunDir

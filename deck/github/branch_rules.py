@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 
 from deck.github.records import METHODS, RepositoryInfo
 from deck.model.diagnostics import Diagnostic
-from deck.model.forge import LockLevel
-from deck.model.merge import Method, PullRequest
+from deck.model.forge import LockLevel, Method
+from deck.model.merge import PullRequest
 from deck.model.text import listed
 
 CLASSIC = "branch protection"

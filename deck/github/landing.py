@@ -34,7 +34,8 @@ from deck.github.workflow_scope import refusal_advice
 from deck.model.comments import MAX_QUOTE_LENGTH, Comment
 from deck.model.commit_message import CO_AUTHOR, commit_title
 from deck.model.diagnostics import DeckError, error
-from deck.model.merge import Assessment, Candidate, LandingOutcome, Method, PullStatus
+from deck.model.forge import Method
+from deck.model.merge import Assessment, Candidate, LandingOutcome, PullStatus
 from deck.model.runs import Feedback
 from deck.runs.journal import RunDir
 

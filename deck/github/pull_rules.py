@@ -29,8 +29,9 @@ from deck.github.records import (
 )
 from deck.merge.verdict import check_blockers
 from deck.model.digests import digest
+from deck.model.forge import Method
 from deck.model.gates import IN_PROGRESS, ContentRef, GateResult, GateStatus
-from deck.model.merge import Blocker, Method, PullRequest
+from deck.model.merge import Blocker, PullRequest
 from deck.model.text import count, listed
 
 _STATUS_BY_STATE: dict[str, tuple[GateStatus, str]] = {

@@ -7,7 +7,8 @@ from typing import Literal, get_args
 from deck.github.addresses import RepoName
 from deck.model.comments import Comment
 from deck.model.diagnostics import Diagnostic
-from deck.model.merge import Method, PullRequest
+from deck.model.forge import Method
+from deck.model.merge import PullRequest
 
 METHODS: tuple[Method, ...] = get_args(Method)
 MergeKind = Literal["merged", "queued", "pending", "refused", "head_moved", "limited", "unknown"]

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 from deck.lock.overrides import Override
 
 LockLevel = Literal["enforced", "restricted", "advisory", "unknown"]
+Method = Literal["merge", "squash", "rebase"]  # of landing a request
 
 
 class LockStatus(NamedTuple):

@@ -12,6 +12,7 @@ from deck.model.changes import FileChange
 from deck.model.commit_message import Squash
 from deck.model.decision_notes import DecisionNote
 from deck.model.digests import digest
+from deck.model.forge import Method
 from deck.model.gaps import HINT_ONLY, Gap
 from deck.model.gates import GateResult
 from deck.model.grounding import Grounding
@@ -19,8 +20,6 @@ from deck.model.runs import RunKey
 from deck.model.stacks import Layer, Stack
 
 Turn = Literal["land", "cosign", "wait"]
-
-Method = Literal["merge", "squash", "rebase"]
 
 
 class Cosignature(NamedTuple):

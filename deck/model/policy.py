@@ -18,7 +18,7 @@ from deck.lock.overrides import OverridePermission
 from deck.lock.quorum import Quorum
 from deck.lock.rules import POLICY_PATH, POLICY_VERSION, Rules, branches, keys
 from deck.model.digests import digest
-from deck.model.merge import Method
+from deck.model.forge import Method
 from deck.model.validation import (
     AuthoredModel,
     FirstVersion,

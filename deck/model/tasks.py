@@ -9,7 +9,7 @@ import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
-from typing import Annotated, Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 from pydantic_core import ErrorDetails
@@ -19,11 +19,13 @@ from deck.model.digests import contract_hash
 from deck.model.evidence import Evidence
 from deck.model.gaps import Gap
 from deck.model.gates import GateResult
-from deck.model.merge import Assessment
 from deck.model.policy import Gate
 from deck.model.text import listed
 from deck.model.times import parse_time, to_iso
 from deck.model.validation import PlainSchema
+
+if TYPE_CHECKING:  # Every verifier imports this module, and needs none of the verdict.
+    from deck.model.merge import Assessment
 
 TASK_REFS = "refs/deck/tasks/"
 _BRANCH_PREFIX = "deck-task/"
@@ -354,7 +356,7 @@ class TaskStatus:
     closed: bool = False  # its run has ended
     faults: tuple[Gap, ...] = ()  # found without running anything; any one prevents `verified`
     hints: tuple[Gap, ...] = ()
-    patched: Assessment | None = None  # the pinned commit against the receipt's
+    patched: "Assessment | None" = None  # the pinned commit against the receipt's
     check: GateResult | None = None  # on the patched tree
     evidence: Evidence | None = None  # the evidence for `check`, if it is trusted
     problem: Diagnostic | None = None  # why the pinned commit cannot be read

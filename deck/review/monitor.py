@@ -4,6 +4,7 @@ Each source has its own thread, so that a slow forge never stalls another source
 """
 
 import contextlib
+import math
 import threading
 import time
 from collections.abc import Callable, Mapping
@@ -29,7 +30,7 @@ from deck.review.listing import SourceRows, unchecked_row
 from deck.review.pull_watcher import PullWatcher
 from deck.review.reruns import RerunPlanner
 from deck.runs.summary import UNCONFIRMED
-from deck.sources.open_rows import OpenRowCache
+from deck.sources.row_inputs import RowInputs, read_inputs
 from deck.sources.source import Source
 from deck.stacks.collisions import with_collisions
 from deck.status.assessor import with_pull_details
@@ -144,14 +145,14 @@ class SourceMonitor:
         if self.loading or (self._queue and not touched):  # A change is shown at once.
             self.foreground.wait()
         is_first_read = self.loading and not self._stamped_at
-        cache = OpenRowCache(source, self.workspace.key) if is_first_read and listed_all else None
+        inputs = read_inputs(source, self.workspace.key) if is_first_read and listed_all else None
         moved = False
         # An agent may have made its branch just before it wrote the run.
         if touched or asked or time.monotonic() - self._stamped_at >= self._tick:
             moved = self._read_forge(asked)
             self._follow_gate_queue()
-        if cache:
-            self._use_cached_rows(cache)
+        if inputs:
+            self._use_cached_rows(inputs)
         changed_details = self._check()
         done = last_turn and not self._queue
         self.loading = self.loading and not done
@@ -172,18 +173,15 @@ class SourceMonitor:
             source.save_index()
             self._save_at = began + max(_SAVE_SECONDS, (time.monotonic() - began) * 50)
 
-    def _use_cached_rows(self, cache: OpenRowCache) -> None:
-        """Show the open rows whose inputs are unchanged, or else begin to record them.
+    def _use_cached_rows(self, inputs: RowInputs) -> None:
+        """Show the open rows whose inputs are unchanged, and begin to record the others.
 
         Each is assessed at the next change or poll, since `_open` gets no assessment for it.
         """
-        recorder = OpenRowRecorder(self.workspace, cache)
-        if (cached := recorder.cached()) is None:
-            self._recorder = recorder
-            return
-        for run_id, row in cached.rows.items():
+        self._recorder = OpenRowRecorder(self.workspace, inputs)
+        for run_id, row in self._recorder.reuse(math.inf).items():
             # Only an assessment can start the gates that a row lacks.
-            if row.need != "verify" and (summary := self._summaries.get(run_id)):
+            if row.waiting_on and row.need != "verify" and (summary := self._summaries.get(run_id)):
                 self._queue.remove(run_id)
                 self._open.record(row, None, self.workspace.source.run_dir(run_id))
                 self._set_row(summary, row)

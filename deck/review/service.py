@@ -22,9 +22,9 @@ from deck.merge.verdict import host_advice
 from deck.model.comments import Comment
 from deck.model.detail import Detail
 from deck.model.diagnostics import DeckError, error
-from deck.model.forge import Alarm, BranchHistory
+from deck.model.forge import Alarm, BranchHistory, Method
 from deck.model.gaps import Gap
-from deck.model.merge import Assessment, Candidate, LandingOutcome, MergeProposal, Method
+from deck.model.merge import Assessment, Candidate, LandingOutcome, MergeProposal
 from deck.model.runs import RunKey
 from deck.review import actions, batch, conversation, revert, trust, weave
 from deck.review.listing import Publish, RunListing

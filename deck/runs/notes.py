@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import asdict
 from functools import cached_property
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from deck.model.changes import FileChange
@@ -46,6 +47,11 @@ def run_key(run_dir: RunDir) -> str:
     if run_dir.replica or run_dir.parts[:-1] != RUNS:
         return str(run_dir.path)
     return run_subject(state_key(run_dir.root), run_dir.run_id)
+
+
+def run_records(run_dir: RunDir) -> list[Path]:
+    """Return the paths of this user's notes and answers for a run. Raises DeckError."""
+    return [StateFile(kind, run_key(run_dir)).path for kind in ("notes", "answers")]
 
 
 class RunNotes:

@@ -1,101 +1,111 @@
-"""A private cache of a workspace's open rows, for lists only. Reading it needs no assessor.
-
-All the rows share one key, so a change to any run, branch or record of the user's drops them all.
-The key covers every kind of record but those in `_NOT_INPUTS`, so a new kind needs no change here.
-"""
+"""A private cache of a workspace's open rows, for lists only. Reading it needs no assessor."""
 
 import contextlib
 import json
-import os
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields
-from operator import attrgetter
+from collections.abc import Mapping, Sequence
+from dataclasses import astuple, dataclass, fields, replace
+from itertools import starmap
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from deck import __version__
-from deck.config.loading import config_bytes, remembered_key
-from deck.git.remote import HEADS, RefListing, Remote
+from deck.git.remote import RefListing, Remote
 from deck.model.diagnostics import DeckError, newer_version
 from deck.model.digests import digest
 from deck.model.runs import Summary
-from deck.runs.journal import JOURNAL
-from deck.runs.reader import MAX_FILES, Folder
-from deck.sources.index import CLOCK_TICK_NS, stamp_digest
+from deck.model.stacks import Parent
+from deck.sources.row_inputs import RowInputs, read_inputs
 from deck.sources.source import Source
 from deck.storage import files
-from deck.storage.files import FileStamp, file_stamp, stamp_of
-from deck.storage.paths import RUNS, state_dir
+from deck.storage.paths import state_dir
 from deck.storage.user_state import STATE_VERSION
 
 _FOLDER = "rows"
-_FIELDS = [each.name for each in fields(Summary)]
-# Caches, scratch files and other hosts' runs, in the user's state.
-_NOT_INPUTS = frozenset(
-    {_FOLDER, "index", "indexes", "lfs", "mirrors", "replicas", "signing", "slots", "theme"}
-    | {"collisions", "durations", "queue"}  # A row with gates in progress is never cached.
-)
+
+
+class CachedRow(NamedTuple):
+    """A row, and the digest of what it was assessed from."""
+
+    row: Summary
+    # The paths of a request's own records in the user's state. None for a row that may depend on
+    # any run, branch or record: a procedure, or a request that is related to another run.
+    records: Sequence[str] | None
+    inputs: str
 
 
 @dataclass(frozen=True)
 class OpenRows:
-    """A workspace's open rows as they were last assessed, and what they were assessed against."""
+    """A workspace's open rows as they were last assessed."""
 
-    inputs: str  # from `inputs_digest`
-    refs: str  # from `refs_digest`
     forge: str  # its address
     protected: Sequence[str]
     alarms: int
-    assessed_at: float
-    rows: Mapping[str, Summary]
-    uncached: Sequence[str]  # open runs that must be assessed every time. Other runs are finished.
+    assessed_at: float  # of the oldest row
+    shared: str  # from `RowInputs.shared`
+    rows: Mapping[str, CachedRow]
+    merged: Sequence[str]  # runs that have an approval, so only the forge can reopen them
+    finished: str | None  # the digest of the other runs. None if one of them is open.
 
-    def matches(self, forge: RefListing, branches: RefListing) -> bool:
-        """Whether the rows were assessed against these refs of the forge and the workspace."""
-        return self.refs == refs_digest(self.protected, forge, branches)
+    def unchanged_rows(
+        self, inputs: RowInputs, forge: RefListing, branches: RefListing
+    ) -> dict[str, CachedRow]:
+        """Return the rows whose inputs are the same. Another run may have become related to one."""
+        if self.shared != inputs.shared(self.protected, forge):
+            return {}
+        has_dependent = any(each.records is None for each in self.rows.values())
+        everything = inputs.of_everything({*self.merged}, branches) if has_dependent else None
+
+        def now(row: Summary, records: Sequence[str] | None) -> str | None:
+            return everything if records is None else inputs.of_request(row, records, branches)
+
+        return {name: it for name, it in self.rows.items() if it.inputs == now(it.row, it.records)}
+
+    def is_current(self, inputs: RowInputs, forge: RefListing, branches: RefListing) -> bool:
+        """Whether every open run has its row here, and no run has changed."""
+        return (
+            self.finished is not None
+            and self.shared == inputs.shared(self.protected, forge)
+            and self.finished == inputs.of_runs(without={*self.merged, *self.rows})
+            and len(self.unchanged_rows(inputs, forge, branches)) == len(self.rows)
+        )
 
 
 class OpenRowCache:
-    """The cache of one source, for one signing key.
-
-    Create it after a sweep and before the forge or any run is assessed: it stamps the inputs at
-    once, so that a row is never stored under a later stamp.
-    """
+    """The cache of one source, for one signing key."""
 
     def __init__(self, source: Source, key: Path | None = None) -> None:
-        self._source = source
+        self._source, self._key = source, key
         self._name = f"{digest([source.name, key and str(key)])[:24]}.json"
-        self.inputs = inputs_digest(source, key)
 
-    def load(self) -> OpenRows | None:
-        """Return the rows if no file has changed. The caller must check that the refs match."""
-        errors = (DeckError, OSError, ValueError, TypeError, LookupError, RecursionError)
-        with contextlib.suppress(*errors):  # A damaged cache only costs an assessment.
+    def load(self, max_age: float) -> OpenRows | None:
+        """Return the stored rows if they are recent. Any of them may be stale."""
+        errors = (DeckError, OSError, ValueError, TypeError, LookupError, AttributeError)
+        with contextlib.suppress(*errors, RecursionError):  # Damage only costs an assessment.
             stored = json.loads(files.read(state_dir(_FOLDER), self._name) or b"")
-            if self.inputs and (stored["version"], stored["inputs"]) == (
-                STATE_VERSION,
-                self.inputs,
-            ):
-                rows = {row.run_id: row for row in map(_decoded, stored["rows"])}
-                stored["rows"] = rows
-                return OpenRows(**{each.name: stored[each.name] for each in fields(OpenRows)})
+            if stored["version"] == STATE_VERSION:
+                rows = (CachedRow(_decoded(row), *rest) for row, *rest in stored["rows"])
+                stored["rows"] = {each.row.run_id: each for each in rows}
+                found = OpenRows(**{each.name: stored[each.name] for each in fields(OpenRows)})
+                return found if 0 <= time.time() - found.assessed_at < max_age else None
         return None
 
     def load_current(self, max_age: float) -> OpenRows | None:
-        """Return the rows if they are recent, and no file or ref has changed. It lists the refs."""
-        found, dirs = self.load(), self._source.dirs
-        if found and dirs and 0 <= time.time() - found.assessed_at < max_age:
-            with contextlib.suppress(DeckError):  # Assessing reports a forge that cannot be read.
+        """Return the rows if they are recent and current. It sweeps the runs that can be open."""
+        found, dirs = self.load(max_age), self._source.dirs
+        if found is None or found.finished is None or dirs is None:
+            return None
+        self._source.sweep_without({*found.merged})
+        with contextlib.suppress(DeckError):  # Assessing reports a forge that cannot be read.
+            if inputs := read_inputs(self._source, self._key):
                 forge = Remote(found.forge).list_refs()
-                if found.matches(forge, Remote(str(dirs.common_dir)).list_refs(timeout=10)):
-                    return found
+                branches = Remote(str(dirs.common_dir)).list_refs(timeout=10)
+                return found if found.is_current(inputs, forge, branches) else None
         return None
 
     def save(self, found: OpenRows) -> None:
         """Write the rows, unless a newer deck wrote the file. Each must pass `can_store`."""
-        stored = {"version": STATE_VERSION, **vars(found)}
-        data = json.dumps(stored | {"rows": list(map(_encoded, found.rows.values()))}).encode()
+        rows = [(astuple(row), *rest) for row, *rest in found.rows.values()]
+        data = json.dumps({"version": STATE_VERSION, **vars(found), "rows": rows}).encode()
         with contextlib.suppress(DeckError, OSError):  # The rows are then assessed again.
             folder = state_dir(_FOLDER)
             if not newer_version(files.read(folder, self._name) or b"", STATE_VERSION):
@@ -105,82 +115,15 @@ class OpenRowCache:
 def can_store(row: Summary) -> bool:
     """Whether a row would be read back from the cache unchanged."""
     try:
-        return _decoded(json.loads(json.dumps(_encoded(row)))) == row
+        return _decoded(json.loads(json.dumps(astuple(row)))) == row
     except (TypeError, ValueError):
         return False
 
 
-def refs_digest(protected: Sequence[str], forge: RefListing, branches: RefListing) -> str:
-    """Digest the forge's protected branches and deck's refs there, and all the workspace's."""
-    heads = {HEADS + branch for branch in protected}
-    on_forge = {r: at for r, at in forge.refs.items() if r in heads or r.startswith("refs/deck/")}
-    return digest([on_forge, branches.refs])
-
-
-def inputs_digest(source: Source, key: Path | None) -> str | None:
-    """Digest all that a row depends on, apart from refs.
-
-    Return None if the source is not a workspace of this user's on this machine, if a run has too
-    many files to stamp, or if a file is so new that another change could leave the same stamp.
-    """
-    dirs = source.dirs
-    if dirs is None or source.host or source.index is None or not source.loaded:
-        return None
-    recent = time.time_ns() - CLOCK_TICK_NS
-    try:
-        key, config = key or remembered_key(dirs.common_dir), config_bytes()
-        runs = [each for each in source.summaries().values() if each.needs_check]
-        place = Folder(dirs.common_dir, RUNS)
-        key_files = [Path(f"{key}{end}").resolve() for end in ("", ".pub")] if key else []
-        stamps = {str(path): file_stamp(path) for path in (dirs.common_dir / "config", *key_files)}
-        stamps.update(_state_stamps())
-        for run in filter(attrgetter("waiting_on"), runs):
-            if len(entries := list((place / run.run_id).walk())) >= MAX_FILES:
-                return None
-            stamps.update({"/".join((run.run_id, *at)): stamp_of(each) for at, each in entries})
-    except (DeckError, OSError, RuntimeError):  # The last is a loop of links.
-        return None
-    if any(each and (each.unsettled or each.changed > recent) for each in stamps.values()):
-        return None
-    # A summary was read before its files were stamped, and a row repeats parts of it.
-    summaries = {
-        run.run_id: repr(run) if run.waiting_on else _mark(source, place, run.run_id)
-        for run in runs
-    }
-    # These decide whether a forge is GitHub.
-    variables = [os.environ.get(name) for name in ("GITHUB_API_URL", "GITHUB_SERVER_URL")]
-    return digest([__version__, _FIELDS, config and digest(config), variables, stamps, summaries])
-
-
-def _state_stamps() -> Iterator[tuple[str, FileStamp]]:
-    """Stamp each record in the user's state. A folder's stamp changes when a file is put in it."""
-    with os.scandir(state_dir()) as kinds:
-        for kind in kinds:
-            if kind.name in _NOT_INPUTS or _is_scratch(kind.name):
-                continue
-            for entry in list(os.scandir(kind)) if kind.is_dir() else [kind]:
-                if not _is_scratch(entry.name):
-                    yield entry.path, stamp_of(entry.stat())
-
-
-def _is_scratch(name: str) -> bool:
-    return name.startswith(".") or name == "lock" or name.endswith(".lock")
-
-
-def _mark(source: Source, place: Folder, run_id: str) -> int:
-    """Digest the stamps of a finished run's journal and evidence folder, as the index does."""
-    entry = source.index.get(run_id) if source.index else None
-    if entry and entry.mark:
-        return entry.mark
-    return stamp_digest((place.stamp(f"{run_id}/{JOURNAL}"), place.stamp(f"{run_id}/evidence")))
-
-
-def _encoded(row: Summary) -> list[object]:
-    return [getattr(row, name) for name in _FIELDS]
-
-
 def _decoded(values: list[Any]) -> Summary:
-    return Summary(*map(_with_tuples, values))
+    row = Summary(*map(_with_tuples, values))
+    parents: Any = row.parents
+    return replace(row, parents=tuple(starmap(Parent, parents))) if parents else row
 
 
 def _with_tuples(value: Any) -> Any:

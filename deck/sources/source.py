@@ -3,7 +3,7 @@
 import os
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from pathlib import Path
 
 from deck.lexrunner.gate_runs import EvidenceReader, GateRuns
@@ -176,6 +176,14 @@ class Source:
         finally:
             self.loaded = True
         return changed
+
+    def sweep_without(self, run_ids: Container[str]) -> None:
+        """Check every other run. The source does not count as loaded."""
+        self._open_index()
+        for tracker in self._trackers:
+            for run_id in tracker.ids():
+                if run_id not in run_ids:
+                    self._refresh(tracker, run_id, force=False)
 
     def save_index(self) -> None:
         """Write the index if it has changed, once the first sweep has ended."""

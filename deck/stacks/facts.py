@@ -6,9 +6,10 @@ Only those are assessed, and without this check, so two that contain each other 
 
 import contextlib
 import threading
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
-from itertools import starmap
+from itertools import chain, starmap
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -190,6 +191,17 @@ class HeldWorkReader:
                 commits,
                 held,
             )
+
+    def sharing_commits(self, snapshot: RepoSnapshot) -> set[str]:
+        """Return the requests that share an unlanded commit with another. Raises DeckError."""
+        forge, branches = snapshot.forge, snapshot.branches
+        with self._lock:
+            self._refresh(forge, branches)
+            heads, commits = self._heads_by_run(forge, branches), self._commits
+            commits.load(chain(*heads.values()), self._fetch(forge, branches))
+            own = {name: {*chain(*map(commits.of, each))} for name, each in heads.items()}
+        uses = Counter(chain(*own.values()))
+        return {name for name, each in own.items() if any(uses[commit] > 1 for commit in each)}
 
     def open_requests(
         self, snapshot: RepoSnapshot, at_least: int

@@ -1,63 +1,120 @@
-"""Decides which assessed rows may go into the cache of open rows, and stores them."""
+"""Decides which cached open rows may be used again, and which assessed ones may be stored."""
 
+import contextlib
 import time
+from pathlib import Path
 
 from deck.forge.project import RepoSnapshot
-from deck.gaps.inspection import inspect
+from deck.gaps.inspection import Inspection, inspect
+from deck.gates.evidence_store import own_root
 from deck.model.diagnostics import DeckError
 from deck.model.gates import IN_PROGRESS
+from deck.model.merge import Assessment
 from deck.model.runs import Summary
+from deck.runs.notes import run_records
 from deck.runs.summary import UNCONFIRMED
-from deck.sources.open_rows import OpenRowCache, OpenRows, can_store, refs_digest
+from deck.sources.open_rows import CachedRow, OpenRowCache, OpenRows, can_store
+from deck.sources.row_inputs import RowInputs
+from deck.stacks.facts import held_work_reader
 from deck.status.run_status import RunStatus
+from deck.storage.paths import state_dir
 from deck.workspace.workspace import Workspace
 
 
 class OpenRowRecorder:
     """Collects the rows of one pass over a workspace's runs. Create it once the forge is read."""
 
-    def __init__(self, workspace: Workspace, cache: OpenRowCache) -> None:
-        self._workspace, self._cache, self._began = workspace, cache, time.time()
+    def __init__(self, workspace: Workspace, inputs: RowInputs | None) -> None:
+        self._workspace, self._inputs = workspace, inputs
+        self._cache = OpenRowCache(workspace.source, workspace.key)
         self._snapshot = workspace.snapshot if _depends_only_on_refs(workspace) else None
-        self._rows: dict[str, Summary] = {}
+        self._assessed_at = time.time()
+        self._rows: dict[str, CachedRow] = {}  # those of requests that no other run affects
+        self._dependent: dict[str, Summary] = {}
         self._uncached: set[str] = set()
 
-    def cached(self) -> OpenRows | None:
-        """Return the rows in the cache, if they are for the same inputs as this pass."""
-        snapshot = self._snapshot
-        found = self._cache.load() if snapshot else None
-        is_current = found and snapshot and found.matches(snapshot.forge.listing, snapshot.branches)
-        return found if is_current else None
+    def reuse(self, max_age: float) -> dict[str, Summary]:
+        """Return the cached rows that are recent and still right, and keep them for `save`."""
+        snapshot, inputs = self._snapshot, self._inputs
+        if not (snapshot and inputs and (stored := self._cache.load(max_age))):
+            return {}
+        refs = snapshot.forge.listing, snapshot.branches
+        rows = stored.unchanged_rows(inputs, *refs)
+        if rows and not stored.is_current(inputs, *refs):
+            try:
+                sharing = held_work_reader(self._workspace).sharing_commits(snapshot)
+            except DeckError:  # Assessing the rows reports it.
+                return {}
+            rows = {n: it for n, it in rows.items() if it.records is None or n not in sharing}
+        if rows:
+            self._assessed_at = stored.assessed_at
+        self._rows = {name: it for name, it in rows.items() if it.records is not None}
+        self._dependent = {name: it.row for name, it in rows.items() if it.records is None}
+        return {name: it.row for name, it in rows.items()}
 
     def add(self, summary: Summary, row: Summary, status: RunStatus | None) -> None:
         """Record the result of checking a run. Every run that may be open must be added."""
-        first, now = self._snapshot, self._workspace.snapshot
+        first, now, run_id = self._snapshot, self._workspace.snapshot, row.run_id
         if not (first and now and now.forge is first.forge and now.branches == first.branches):
             self._snapshot = None
-        elif summary.needs_check and row.waiting_on and not summary.archived:
-            # Only the files of a run whose journal says that it is open are all in the key.
-            if summary.waiting_on and _is_lasting(row, status) and can_store(row):
-                self._rows[row.run_id] = row
-            else:
-                self._uncached.add(row.run_id)
+            return
+        is_finished = not row.waiting_on and (
+            not summary.waiting_on or first.forge.approval_of(run_id) is not None
+        )
+        self._rows.pop(run_id, None)
+        self._dependent.pop(run_id, None)
+        if is_finished or summary.archived or not (self._inputs and summary.needs_check):
+            return
+        # Only the files of a run whose journal says that it is open are all among its inputs.
+        if not (summary.waiting_on and _is_lasting(row, status) and can_store(row)):
+            self._uncached.add(run_id)
+        elif (records := self._own_records(row, status)) is None:
+            self._dependent[run_id] = row
+        elif inputs := self._inputs.of_request(row, records, first.branches):
+            self._rows[run_id] = CachedRow(row, records, inputs)
+        else:
+            self._uncached.add(run_id)
 
     def save(self) -> None:
         """Write the cache, after the last run has been added."""
-        if not (self._snapshot and self._cache.inputs):
+        snapshot, inputs = self._snapshot, self._inputs
+        if snapshot is None or inputs is None:
             return
-        forge = self._snapshot.forge
-        protected = forge.policy.protected
+        forge, protected = snapshot.forge, snapshot.forge.policy.protected
+        if (shared := inputs.shared(protected, forge.listing)) is None:
+            return
+        still_open = {*self._rows, *self._dependent, *self._uncached}
+        runs = self._workspace.source.summaries()
+        merged = {name for name in runs if name not in still_open and forge.approval_of(name)}
+        rows = dict(self._rows)
+        if self._dependent and (everything := inputs.of_everything(merged, snapshot.branches)):
+            rows |= {name: CachedRow(it, None, everything) for name, it in self._dependent.items()}
+        is_complete = rows.keys() == still_open
         found = OpenRows(
-            inputs=self._cache.inputs,
-            refs=refs_digest(protected, forge.listing, self._snapshot.branches),
             forge=forge.remote.address,
             protected=protected,
             alarms=len(forge.alarms),
-            assessed_at=self._began,
-            rows={name: row for name, row in self._rows.items() if name not in self._uncached},
-            uncached=sorted(self._uncached),
+            assessed_at=self._assessed_at,
+            shared=shared,
+            rows=rows,
+            merged=sorted(merged),
+            finished=inputs.of_runs(without=merged | still_open) if is_complete else None,
         )
         self._cache.save(found)
+
+    def _own_records(self, row: Summary, status: RunStatus | None) -> list[str] | None:
+        """List the user's records that a request was assessed from. None if other runs matter."""
+        if not (status and status.snapshot and status.at_merge and (merge := status.assessment)):
+            return None
+        if not row.waiting_on or row.procedure not in (None, "merge-request") or status.weave:
+            return None
+        names_plan = any(each.texts("grounding") for each in status.journal.run.events)
+        shares_commits = held_work_reader(self._workspace).related_to(row.run_id)
+        if names_plan or shares_commits or merge.related_runs:
+            return None
+        trees = [merge.candidate.tree, *_inspection(status.snapshot, merge).trees.values()]
+        paths: list[Path] = [*run_records(status.run_dir), *(own_root() / t for t in trees if t)]
+        return [str(path.relative_to(state_dir())) for path in paths]
 
 
 def _depends_only_on_refs(workspace: Workspace) -> bool:
@@ -75,17 +132,16 @@ def _is_lasting(row: Summary, status: RunStatus | None) -> bool:
     """
     if row.waiting_on == "gates" or row.state == UNCONFIRMED:
         return False
-    if not (status and status.snapshot and (found := status.assessment)):
-        return not row.is_request
+    if not (row.waiting_on and status and status.snapshot and (found := status.assessment)):
+        return not (row.is_request and row.waiting_on)
     unsettled = (*IN_PROGRESS, "unreadable")
     if found.candidate.head is None or any(g.status in unsettled for g in found.own_checks):
         return False
-    return not _may_need_lfs(status.snapshot, found.candidate.base, found.candidate.tree)
+    with contextlib.suppress(DeckError):  # No digest covers the Git LFS objects.
+        return not _inspection(status.snapshot, found).has_lfs_pointers
+    return False
 
 
-def _may_need_lfs(snapshot: RepoSnapshot, base: str | None, tree: str | None) -> bool:
-    """Whether a change may depend on Git LFS objects, which the cache's key does not cover."""
-    try:
-        return inspect(snapshot.project.mirror, snapshot.forge.policy, base, tree).has_lfs_pointers
-    except DeckError:
-        return True
+def _inspection(snapshot: RepoSnapshot, merge: Assessment) -> Inspection:
+    candidate = merge.candidate
+    return inspect(snapshot.project.mirror, snapshot.forge.policy, candidate.base, candidate.tree)

@@ -1,4 +1,4 @@
-"""The cache of open rows saves assessing them again, and any change to their inputs drops it."""
+"""A cached row saves assessing its run again, until one of its inputs changes."""
 
 import json
 import os
@@ -8,13 +8,18 @@ from dataclasses import replace
 
 import pytest
 
+from deck.cli.status_rows import read_rows
 from deck.config.loading import remember_key
 from deck.factory import open_source
 from deck.model.runs import Summary
+from deck.model.stacks import Parent
 from deck.review import monitor
+from deck.runs.journal import RunDir
+from deck.runs.notes import run_key
 from deck.runs.reader import MAX_FILES
 from deck.sources.open_rows import OpenRowCache, can_store
-from deck.storage.paths import config_file, state_dir
+from deck.status import rows
+from deck.storage.paths import RUNS, config_file, state_dir
 from deck.storage.user_state import StateFile
 from tests.roles import Team
 from tests.world import eventually
@@ -32,9 +37,7 @@ def short(team):
 
 
 def cached(team, max_age=HOUR):
-    source = open_source(str(team.workspace.path))
-    source.sweep()
-    return OpenRowCache(source).load_current(max_age)
+    return OpenRowCache(open_source(str(team.workspace.path))).load_current(max_age)
 
 
 def fill_cache(team):
@@ -52,8 +55,28 @@ def rewrite_in_place(path):
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
 
 
-def edit_record(kind):
-    with StateFile(kind, "any subject").editing() as record:
+@pytest.fixture
+def assessed(monkeypatch):
+    """The runs that this process has assessed for a row."""
+    found, status_at = [], rows.status_at
+
+    def spy(workspace, snapshot, run_dir, journals):
+        found.append(run_dir.run_id)
+        return status_at(workspace, snapshot, run_dir, journals)
+
+    monkeypatch.setattr(rows, "status_at", spy)
+    return found
+
+
+def listed(team, *, only_counts=True):
+    """Return the open rows by run id, as the status line or the table would have them."""
+    source = open_source(str(team.workspace.path))
+    found = read_rows(source, archived=False, only_counts=only_counts).rows
+    return {row.run_id: row for row in found if row.waiting_on}
+
+
+def edit_record(kind, subject="any subject"):
+    with StateFile(kind, subject).editing() as record:
         record["edits"] = record.get("edits", 0) + 1
 
 
@@ -65,18 +88,17 @@ def write_config():
 def changes(team, run_id):
     """Return each kind of change that can give a request another row, by name."""
     run_dir, git = team.run_dir(run_id), team.workspace.git
-    [tree] = state_dir("evidence").iterdir()
+    [tree], git_dir = state_dir("evidence").iterdir(), team.workspace.path / ".git"
     return {
-        "a note": lambda: edit_record("notes"),
+        "a note": lambda: edit_record("notes", run_key(RunDir(git_dir, (*RUNS, run_id)))),
         "a new kind of record": lambda: edit_record("added-later"),
         "an attempt in the user's store": lambda: (tree / "other.json").write_text("{}"),
         "published evidence": lambda: rewrite_in_place(min(run_dir.glob("evidence/*.json"))),
         "a new file in the run": lambda: (run_dir / "artifacts/plan.md").write_text("plan"),
         "the config": write_config,
-        "the remembered key": lambda: remember_key(team.key.path, team.workspace.path / ".git"),
+        "the remembered key": lambda: remember_key(team.key.path, git_dir),
         "the key's file": lambda: rewrite_in_place(team.key.path.with_suffix(".pub")),
         "git's config": lambda: git("config", "remote.other.url", "/nowhere"),
-        "another branch": lambda: git("branch", "other", "main"),
         "a ref of deck's on the forge": lambda: git("push", "-q", "origin", "main:refs/deck/any"),
         "another run": lambda: team.asks("second"),
         "the branch": lambda: team.workspace.commit({"more.txt": "more\n"}, on="fix"),
@@ -95,9 +117,58 @@ def test_every_change_to_an_input_drops_the_cached_rows(team):
         assert cached(team) is None, name
 
 
+@pytest.mark.slow
+def test_work_on_other_branches_and_runs_does_not_assess_a_request_again(team, assessed):
+    team.asks("first")
+    second = team.asks("second")
+    fill_cache(team)
+
+    team.workspace.commit({"draft.txt": "not asked for yet\n"}, on="draft")
+    assert cached(team)
+
+    team.workspace.commit({"more.txt": "more\n"}, on="second")
+    third = team.asks("third")
+    assessed.clear()
+    found = listed(team)
+
+    assert sorted(assessed) == [second, third]
+    assert found == listed(team, only_counts=False)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_stopped", [False, True])
+def test_a_cached_row_is_assessed_again_once_another_request_shares_its_commits(team, is_stopped):
+    team.workspace.commit({"base.txt": "base\n"}, on="parent")
+    team.workspace.git("branch", "child", "parent")
+    child = team.asks("child")
+    before = fill_cache(team).rows[child].row
+
+    team.request("parent")
+    if is_stopped:
+        team.deck("withdraw", "parent")
+    found = listed(team)
+
+    assert found[child] != before
+    assert found == listed(team, only_counts=False)
+    assert fill_cache(team).rows[child].row == found[child]
+
+
+@pytest.mark.slow
+def test_a_status_line_from_the_cache_reads_no_merged_run(team):
+    merged = team.asks("landed")
+    team.reviewer().merges(merged)
+    ready = team.asks("ready")
+    fill_cache(team)
+    source = open_source(str(team.workspace.path))
+
+    found = OpenRowCache(source).load_current(HOUR)
+
+    assert (found.merged, list(source.summaries())) == ([merged], [ready])
+
+
 def test_a_status_line_from_the_cache_needs_no_assessor_and_follows_a_change(team):
     run_id = team.asks("fix")
-    assert fill_cache(team).rows[run_id].need == "merge"
+    assert fill_cache(team).rows[run_id].row.need == "merge"
     program = (
         "import sys; from deck.cli import main; main(['status', '--short']); "
         "print(sorted({'pydantic', 'yaml', 'deck.status.assessor'} & sys.modules.keys()))"
@@ -109,12 +180,12 @@ def test_a_status_line_from_the_cache_needs_no_assessor_and_follows_a_change(tea
     assert cached(team, max_age=0) is None
     team.slips_in({"slipped.txt": "in\n"})
     assert short(team) == "1 needs you, 1 alarm"
-    assert fill_cache(team).rows[run_id].need == "verify"
+    assert fill_cache(team).rows[run_id].row.need == "verify"
     assert short(team) == "1 needs you, 1 alarm"
 
 
 @pytest.mark.slow
-def test_a_row_whose_gates_are_running_is_assessed_every_time(tmp_path):
+def test_a_row_whose_gates_are_running_is_assessed_every_time(tmp_path, assessed):
     team = Team.create(
         tmp_path, gates={"test": {"run": "! test -e hang || sleep 100", "timeout": 12}}
     )
@@ -122,21 +193,26 @@ def test_a_row_whose_gates_are_running_is_assessed_every_time(tmp_path):
     team.workspace.commit({"hang": ""}, on="slow")
     running = team.json("request", "slow")["runId"]
 
-    found = eventually(lambda: short(team) and cached(team))
+    def assessed_for_a_status_line():
+        assessed.clear()
+        assert listed(team).keys() == {ready, running}
+        return assessed
 
-    assert (list(found.rows), found.uncached) == ([ready], [running])
+    eventually(lambda: assessed_for_a_status_line() == [running])
+
+    assert cached(team) is None
     assert short(team) == "1 needs you, 1 running"
     eventually(lambda: short(team) == "1 needs you", 60)
 
 
 @pytest.mark.slow
-def test_nothing_is_cached_while_a_run_has_too_many_files_to_stamp(team):
+def test_a_run_with_too_many_files_to_stamp_is_not_cached(team):
     run_dir = team.run_dir(team.asks("fix"))
     for number in range(MAX_FILES):
         (run_dir / "artifacts" / str(number)).touch()
 
     assert [short(team), short(team)] == ["1 needs you"] * 2
-    assert list(state_dir("rows").iterdir()) == []
+    assert cached(team) is None
 
 
 @pytest.mark.slow
@@ -176,6 +252,7 @@ ROW = Summary("/widgets", "run", "review", "human", "merge")
     [
         ({}, True),
         ({"tags": ("is:pr",), "added": 3, "created_at": 0.1, "task": "\udc80"}, True),
+        ({"parents": (Parent("run", "fix", "ahead"),)}, True),
         ({"tags": ["a list would come back as a tuple"]}, False),
         ({"note": ROW}, False),
     ],

@@ -11,7 +11,8 @@ from deck.github.markers import as_code_block
 from deck.github.pull_rules import safety_blockers
 from deck.github.records import MergeResult, is_commit
 from deck.model.diagnostics import error
-from deck.model.merge import Blocker, Method, PullRequest
+from deck.model.forge import Method
+from deck.model.merge import Blocker, PullRequest
 
 
 def approve(client: GitHubClient, pull: PullRequest, note: str = "") -> bool:

@@ -13,7 +13,8 @@ from deck.github.records import (
     WorkflowRun,
 )
 from deck.model.comments import MAX_QUOTE_LENGTH, WHOLE_FILE, Comment
-from deck.model.merge import Method, PullRequest
+from deck.model.forge import Method
+from deck.model.merge import PullRequest
 from deck.model.times import parse_time
 
 _METHOD_FLAGS: dict[Method, str] = {

@@ -22,7 +22,7 @@ from deck.github.branch_rules import (
     Ruleset,
 )
 from deck.github.records import METHODS, RepositoryInfo
-from deck.model.merge import Method
+from deck.model.forge import Method
 from deck.model.times import parse_time
 
 CLASSIC_QUERY = """

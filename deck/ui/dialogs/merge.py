@@ -11,7 +11,8 @@ from deck.lock.overrides import Override
 from deck.merge.signatures import MAX_REASON_LENGTH, cleaned_reason, would_cosign
 from deck.model.commit_message import commit_title
 from deck.model.diagnostics import DeckError
-from deck.model.merge import Assessment, LandingOutcome, MergeProposal, Method
+from deck.model.forge import Method
+from deck.model.merge import Assessment, LandingOutcome, MergeProposal
 from deck.model.review_progress import ReviewProgress
 from deck.model.runs import Summary
 from deck.model.text import clean, count

@@ -9,10 +9,10 @@ from textual.content import Content
 from deck.lock.overrides import Override
 from deck.merge.signatures import would_cosign
 from deck.model.commit_message import Squash
-from deck.model.forge import Alarm, describe_override
+from deck.model.forge import Alarm, Method, describe_override
 from deck.model.gaps import Gap
 from deck.model.gates import EXIT_CODE_ONLY, GateResult, gate_label
-from deck.model.merge import Assessment, Method, Signatures
+from deck.model.merge import Assessment, Signatures
 from deck.model.text import count, listed
 from deck.status.json_output import signature_labels
 from deck.ui.views.changed_files import change_totals
