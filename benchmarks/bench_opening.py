@@ -53,11 +53,12 @@ def _button(folder):
     """Time a launch until the merge dialog has read the forge, and would sign."""
     large = _with_open_requests(folder)
 
-    def to_button():
+    def to_button(*, press=True):
         with deck_on(large) as terminal:
             seconds = terminal.wait_for("m merge", 60)
-            terminal.send("m")
-            seconds += terminal.wait_for(REVIEWER, 60)
+            if press:
+                terminal.send("m")
+                seconds += terminal.wait_for(REVIEWER, 60)
             cpu = _cpu_seconds(terminal)
             terminal.wait_until(loaded, 60)
             terminal.settle()
@@ -66,6 +67,7 @@ def _button(folder):
     name = f"Launch to a working button, {OPEN} open"
     yield _against_floor(name, to_button, MAX_BUTTON_RATIO)[0]
     yield _against_floor("… with no cached row", _uncached(to_button), MAX_BUTTON_RATIO)[0]
+    yield _against_floor("… only until `m` is offered", lambda: to_button(press=False))[0]
 
 
 def _short(folder):

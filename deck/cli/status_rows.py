@@ -70,7 +70,7 @@ def _assessed_rows(source: Source, *, archived: bool, only_counts: bool) -> List
     listed = [each for each in source.summaries().values() if archived or not each.archived]
     for summary in listed:
         if summary.run_id in cached:
-            found.rows.append(cached[summary.run_id])
+            found.rows.append(cached[summary.run_id].row)
             continue
         row, status = check_row(workspace, summary)
         recorder.add(summary, row, status)

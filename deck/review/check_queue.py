@@ -2,18 +2,22 @@
 
 import time
 from collections import OrderedDict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
+from pathlib import Path
 from typing import Literal, NamedTuple, get_args
 
 from deck.gates.evidence_store import own_root
 from deck.git.remote import RefListing
+from deck.model.diagnostics import DeckError
 from deck.model.gates import IN_PROGRESS
 from deck.model.merge import Assessment
 from deck.model.runs import Summary
 from deck.runs.journal import RunDir
-from deck.runs.notes import RunNotes
-from deck.storage.files import file_stamp
+from deck.runs.notes import run_records
+from deck.sources.open_rows import CachedRow
+from deck.storage.files import FileStamp, file_stamp
+from deck.storage.paths import state_dir
 
 Lane = Literal["changed", "open", "finished"]
 
@@ -65,7 +69,14 @@ class _OpenRun(NamedTuple):
     row: Summary
     assessment: Assessment | None
     run_dir: RunDir | None
-    stamp: object
+    records: Sequence[Path]  # in the user's state, where a change causes no file event
+    stamps: list[FileStamp | None]  # of those
+    is_cached: bool = False  # a request that no other run affects, and that was not assessed
+
+    @property
+    def is_unassessed(self) -> bool:
+        """Whether it is a request of which nothing is known, not even what it depends on."""
+        return self.row.is_request and self.assessment is None and not self.is_cached
 
     @property
     def has_local_gates(self) -> bool:
@@ -78,6 +89,8 @@ class _OpenRun(NamedTuple):
     @property
     def only_branch(self) -> str | None:
         """The one branch that its status depends on, or None if others may matter too."""
+        if self.is_cached:
+            return self.row.branch
         found = self.assessment
         if found is None or found.grounding or self.row.procedure not in (None, "merge-request"):
             return None
@@ -94,14 +107,30 @@ class OpenRuns:
         """Record a check. Return whether the run was already open and its assessment changed."""
         last = self._runs.pop(row.run_id, None)
         if row.waiting_on:
-            self._runs[row.run_id] = _OpenRun(row, assessment, run_dir, _stamp(run_dir, assessment))
+            records = _records(run_dir, assessment)
+            self._runs[row.run_id] = _OpenRun(row, assessment, run_dir, records, _stamps(records))
         return last is not None and last.assessment != assessment
+
+    def record_cached(self, cached: CachedRow, run_dir: RunDir | None) -> None:
+        """Record a row that came from the cache."""
+        if cached.records is None:
+            self.record(cached.row, None, run_dir)
+            return
+        records = [state_dir() / each for each in cached.records]
+        self._runs[cached.row.run_id] = _OpenRun(
+            cached.row, None, run_dir, records, _stamps(records), is_cached=True
+        )
 
     def forget(self, run_id: str) -> None:
         self._runs.pop(run_id, None)
 
     def all(self) -> list[str]:
         return list(self._runs)
+
+    def without_assessment(self) -> list[str]:
+        """Return the requests whose target and base are not known."""
+        runs = self._runs.items()
+        return [name for name, each in runs if each.is_cached or each.is_unassessed]
 
     def running(self) -> list[tuple[str, RunDir | None]]:
         """Return the runs that wait for gates on this machine."""
@@ -114,7 +143,7 @@ class OpenRuns:
                 plan = found.grounding.run_id if found.grounding else None
                 if plan in others or not others.isdisjoint(found.related_runs):
                     yield run_id
-            elif each.row.is_request and others:  # Its row is cached, so any run may matter to it.
+            elif each.is_unassessed and others:
                 yield run_id
 
     def affected_by(self, run_id: str, assessment: Assessment | None) -> set[str]:
@@ -150,9 +179,8 @@ class OpenRuns:
         yield from islice(self._runs, _ROUTINE_CHECKS)
         for run_id, each in self._runs.items():
             # A failure, such as that of a fetch, may end without any file changing.
-            found = each.assessment
-            unassessed = each.row.is_request and (found is None or found.candidate.head is None)
-            if unassessed or each.stamp != _stamp(each.run_dir, each.assessment):
+            has_no_head = each.assessment and each.assessment.candidate.head is None
+            if each.is_unassessed or has_no_head or each.stamps != _stamps(each.records):
                 yield run_id
 
 
@@ -161,8 +189,14 @@ def _seen_by_others(assessment: Assessment | None) -> object:
     return assessment and (assessment.candidate, [each.code for each in assessment.blockers])
 
 
-def _stamp(run_dir: RunDir | None, assessment: Assessment | None) -> object:
-    if run_dir is None:
-        return None
-    tree = assessment and assessment.candidate.tree
-    return RunNotes(run_dir).stamp(), tree and file_stamp(own_root() / tree)
+def _records(run_dir: RunDir | None, assessment: Assessment | None) -> list[Path]:
+    """List the user's notes on a run, and their evidence for its tree."""
+    tree = assessment.candidate.tree if assessment else None
+    try:
+        return [*(run_records(run_dir) if run_dir else ()), *([own_root() / tree] if tree else ())]
+    except DeckError:  # The run's row reports it.
+        return []
+
+
+def _stamps(records: Sequence[Path]) -> list[FileStamp | None]:
+    return list(map(file_stamp, records))

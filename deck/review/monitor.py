@@ -174,16 +174,14 @@ class SourceMonitor:
             self._save_at = began + max(_SAVE_SECONDS, (time.monotonic() - began) * 50)
 
     def _use_cached_rows(self, inputs: RowInputs) -> None:
-        """Show the open rows whose inputs are unchanged, and begin to record the others.
-
-        Each is assessed at the next change or poll, since `_open` gets no assessment for it.
-        """
+        """Show the open rows whose inputs are unchanged, and begin to record the others."""
         self._recorder = OpenRowRecorder(self.workspace, inputs)
-        for run_id, row in self._recorder.reuse(math.inf).items():
+        for run_id, cached in self._recorder.reuse(math.inf).items():
+            row, summary = cached.row, self._summaries.get(run_id)
             # Only an assessment can start the gates that a row lacks.
-            if row.waiting_on and row.need != "verify" and (summary := self._summaries.get(run_id)):
+            if summary and row.waiting_on and row.need != "verify":
                 self._queue.remove(run_id)
-                self._open.record(row, None, self.workspace.source.run_dir(run_id))
+                self._open.record_cached(cached, self.workspace.source.run_dir(run_id))
                 self._set_row(summary, row)
 
     def _queue_checks(self, touched: set[str]) -> None:
@@ -322,14 +320,21 @@ class SourceMonitor:
 
     def _mark_moved_bases(self, forge: ForgeSnapshot) -> None:
         """Stop showing rows as ready once their target has moved, before any is checked again."""
+        for run_id in self._open.without_assessment():
+            if row := self._ready_row(run_id):
+                self._pending_rows[run_id] = replace(row, need="checking", note="")
         for run_id, assessment in self._open.on_moved_targets(forge.listing):
-            row = self._pending_rows.get(run_id) or self.rows.get(run_id)
-            if row is None or row.waiting_on != "human" or row.need not in ("merge", "gap"):
+            if (row := self._ready_row(run_id)) is None:
                 continue
             if forge.approval_of(run_id):
                 self._queue.add("changed", [run_id])
             elif assessment.own_checks:
                 self._pending_rows[run_id] = replace(EARLIER_BASE.apply_to(row), earlier_base=True)
+
+    def _ready_row(self, run_id: str) -> Summary | None:
+        """Return a run's latest row, if it says that the gates have passed."""
+        row = self._pending_rows.get(run_id) or self.rows.get(run_id)
+        return row if row and row.waiting_on == "human" and row.need in ("merge", "gap") else None
 
     def _record_merge(self, run_id: str) -> None:
         """Append the merge to the journal, for other tools. deck itself never relies on it."""

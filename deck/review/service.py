@@ -351,8 +351,9 @@ class ReviewService:
                 return landing.propose(
                     _UncachedReader(workspace), key, seen, self._signing_key(workspace), overriding
                 )
-        finally:
-            self._touch(key)
+        except DeckError:
+            self._touch(key)  # Its row must show why.
+            raise
 
     def land(
         self,

@@ -9,13 +9,11 @@ from typing import Any, NamedTuple
 from deck.model.changes import FileChange
 from deck.model.comments import MAX_COMMENTS, Comment, comments_in
 from deck.model.conversation import OwnRecord, answer_key
-from deck.model.diagnostics import DeckError
 from deck.model.digests import digest
 from deck.model.events import Claim, Run
 from deck.model.review_progress import ReviewedCommit, ViewedMark
 from deck.model.runs import Feedback
 from deck.runs.journal import RunDir
-from deck.storage.files import file_stamp
 from deck.storage.paths import RUNS
 from deck.storage.user_state import StateFile, state_key
 
@@ -104,13 +102,6 @@ class RunNotes:
             with self._file.editing() as note:
                 kept = note.setdefault("gaps", {})
                 kept |= {code: each for code, each in new.items() if kept.get(code) != "blocking"}
-
-    def stamp(self) -> object:
-        """Return a value that changes whenever the notes do."""
-        try:
-            return file_stamp(self._file.path)
-        except DeckError:  # Reading the note reports it.
-            return None
 
     def gap_history(self) -> tuple[Mapping[str, str], bool]:
         """Return every gap code that the run ever had, and whether this user sent it back."""

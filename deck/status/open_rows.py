@@ -33,7 +33,7 @@ class OpenRowRecorder:
         self._dependent: dict[str, Summary] = {}
         self._uncached: set[str] = set()
 
-    def reuse(self, max_age: float) -> dict[str, Summary]:
+    def reuse(self, max_age: float) -> dict[str, CachedRow]:
         """Return the cached rows that are recent and still right, and keep them for `save`."""
         snapshot, inputs = self._snapshot, self._inputs
         if not (snapshot and inputs and (stored := self._cache.load(max_age))):
@@ -50,7 +50,7 @@ class OpenRowRecorder:
             self._assessed_at = stored.assessed_at
         self._rows = {name: it for name, it in rows.items() if it.records is not None}
         self._dependent = {name: it.row for name, it in rows.items() if it.records is None}
-        return {name: it.row for name, it in rows.items()}
+        return rows
 
     def add(self, summary: Summary, row: Summary, status: RunStatus | None) -> None:
         """Record the result of checking a run. Every run that may be open must be added."""

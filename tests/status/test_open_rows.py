@@ -13,7 +13,7 @@ from deck.config.loading import remember_key
 from deck.factory import open_source
 from deck.model.runs import Summary
 from deck.model.stacks import Parent
-from deck.review import monitor
+from deck.review.service import ReviewService
 from deck.runs.journal import RunDir
 from deck.runs.notes import run_key
 from deck.runs.reader import MAX_FILES
@@ -227,21 +227,51 @@ def test_a_damaged_cache_is_replaced_and_a_newer_one_is_kept(team, content):
     assert json.loads(path.read_text())["version"] == (2 if "2" in content else 1)
 
 
-@pytest.mark.slow
-def test_a_launch_assesses_no_cached_row_until_something_changes(team, monkeypatch):
+@pytest.fixture
+def launched(team, assessed):
+    """A deck that opened on a cached row: its run id, and a function that waits for a row."""
     run_id = team.asks("fix")
     remember_key(team.key.path, team.workspace.path / ".git")
     fill_cache(team)
-    checked, check_row = [], monitor.check_row
-    monkeypatch.setattr(monitor, "check_row", lambda *args: checked.append(1) or check_row(*args))
-    reviewer = team.reviewer()
-    reviewer.service._workspace(reviewer.run(run_id)).key = None  # as without --key
+    assessed.clear()
+    service, shown = ReviewService([str(team.workspace.path)]), {}
+    service.start(lambda seen, _: shown.update({row.run_id: row for row in seen.runs}))
 
-    with reviewer.watching() as shows:
-        shows(run_id, "merge")
-        assert checked == []
-        team.reviewer().service.send_back(reviewer.run(run_id), "Add a test.")
-        shows(run_id, "returned")
+    def shows(name, matches):
+        eventually(lambda: name in shown and matches(shown[name]))
+
+    shows(run_id, lambda row: row.need == "merge")
+    yield run_id, shows
+    service.stop()
+
+
+@pytest.mark.slow
+def test_an_open_deck_assesses_a_cached_row_only_once_it_may_have_changed(team, launched, assessed):
+    run_id, shows = launched
+
+    shows(team.asks("other"), lambda row: row.need == "merge")
+    assert run_id not in assessed
+
+    team.reviewer().service.send_back(team.reviewer().run(run_id), "Add a test.")
+    shows(run_id, lambda row: row.need == "returned")
+
+
+@pytest.mark.slow
+def test_an_open_deck_follows_the_branch_of_a_cached_row(team, launched):
+    run_id, shows = launched
+
+    team.workspace.commit({"more.txt": "more\n"}, on="fix")
+
+    shows(run_id, lambda row: row.unasked)
+
+
+@pytest.mark.slow
+def test_an_open_deck_follows_the_target_of_a_cached_row(team, launched):
+    run_id, shows = launched
+
+    team.slips_in({"fix.txt": "something else\n"})
+
+    shows(run_id, lambda row: row.need == "conflict")
 
 
 ROW = Summary("/widgets", "run", "review", "human", "merge")

@@ -1,7 +1,7 @@
 """Assessing a run writes nothing. Recording what was read is a call of its own."""
 
 from deck.factory import open_source, open_workspace
-from deck.runs.notes import RunNotes
+from deck.runs.notes import run_records
 from deck.status.assessor import read_status
 from tests.roles import Ungated
 
@@ -18,7 +18,7 @@ def test_a_rewrite_shows_only_against_a_journal_that_was_recorded(tmp_path, monk
         return read_status(workspace, run)
 
     status = read_status(workspace, run)
-    assert RunNotes(status.run_dir).stamp() is None
+    assert not any(path.exists() for path in run_records(status.run_dir))
     status = retitle(b"Work on", b"Toil on")
     assert status.journal.rewrites == 0
 
