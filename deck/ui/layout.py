@@ -32,7 +32,7 @@ _SPARE_COLUMNS, _SPARE_LINES = 12, 2  # that the queue may waste before it shrin
 
 
 class PaneScreen(Screen[None]):
-    """The panes and navigation of the main screen. `DeckScreen` adds the data and the actions.
+    """The panes and navigation of the main screen. `QueueScreen` adds the data.
 
     A wide terminal shows the queue and the detail side by side. In a narrow one, entering the
     detail zooms it.

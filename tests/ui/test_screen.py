@@ -55,7 +55,8 @@ async def test_on_a_short_screen_the_merge_dialog_scrolls_and_keeps_its_prompt(w
 
 @pytest.mark.slow
 async def test_the_gates_of_one_run_never_stay_under_the_title_of_the_next(gated):
-    gated.request("good", "--title", "Sound work", files={"app.txt": "two\n"})
+    # Not the same file, since finding a conflict between them would draw the pane again.
+    gated.request("good", "--title", "Sound work", files={"notes.txt": "two\n"})
     gated.request("bad", "--title", "Broken work", files={"app.txt": "a BUG here\n"})
     async with open_tui(gated, size=(130, 30)) as reviewer:
         await reviewer.sees("m merge")
@@ -81,7 +82,7 @@ async def test_a_snapshot_that_comes_as_the_pause_ends_is_still_taken(world, mon
     async with open_tui(world) as reviewer:
         screen = reviewer.app.screen
         monkeypatch.setattr(
-            "deck.ui.screen.time", SimpleNamespace(time=time.time, monotonic=lambda: 0.0)
+            "deck.ui.queue_screen.time", SimpleNamespace(time=time.time, monotonic=lambda: 0.0)
         )
         screen._paused_until = 1e-9
 
