@@ -86,7 +86,7 @@ def main(argv: list[str]) -> int:
     code = command.returncode
     # With adoption, whatever survives is a descendant. Usually nothing does.
     if code is None or not adopts or _has_children():
-        from deck.gates.survivors import end_survivors  # Every gate would wait for psutil.
+        from deck.gates.survivors import end_survivors  # psutil is slow to import.
 
         end_survivors(command.pid, None if adopts else (_MARK, mark))
     return 137 if code is None else 128 - code if code < 0 else code

@@ -65,7 +65,7 @@ class Remote:
     def list_refs(self, timeout: float = 30, also: tuple[str, ...] = ()) -> RefListing:
         """List branches, deck's own refs, and refs that match `also`. Raises DeckError."""
         patterns = (*LISTED_REFS, *also)
-        if self.path:  # `ls-remote` would only start a shell that starts this.
+        if self.path and os.path.isdir(self.path):  # `ls-remote` would start this, from a shell.
             command = ["upload-pack", "--advertise-refs", "--", self.address]
         else:
             command = ["ls-remote", "--symref", *self.program("upload-pack"), "--", self.address]

@@ -75,7 +75,7 @@ class _OpenRun(NamedTuple):
 
     @property
     def is_unassessed(self) -> bool:
-        """Whether it is a request of which nothing is known, not even what it depends on."""
+        """Whether it is a request with no assessment and no recorded inputs."""
         return self.row.is_request and self.assessment is None and not self.is_cached
 
     @property

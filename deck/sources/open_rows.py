@@ -44,28 +44,30 @@ class OpenRows:
     shared: str  # from `RowInputs.shared`
     rows: Mapping[str, CachedRow]
     merged: Sequence[str]  # runs that have an approval, so only the forge can reopen them
-    finished: str | None  # the digest of the other runs. None if one of them is open.
+    other_runs: str | None  # their digest. None if an open run has no row here.
 
     def unchanged_rows(
         self, inputs: RowInputs, forge: RefListing, branches: RefListing
     ) -> dict[str, CachedRow]:
-        """Return the rows whose inputs are the same. Another run may have become related to one."""
+        """Return the rows whose inputs are the same. Check them for newly shared commits too."""
         if self.shared != inputs.shared(self.protected, forge):
             return {}
         has_dependent = any(each.records is None for each in self.rows.values())
         everything = inputs.of_everything({*self.merged}, branches) if has_dependent else None
 
-        def now(row: Summary, records: Sequence[str] | None) -> str | None:
-            return everything if records is None else inputs.of_request(row, records, branches)
+        def is_unchanged(cached: CachedRow) -> bool:
+            if cached.records is None:
+                return cached.inputs == everything
+            return cached.inputs == inputs.of_request(cached.row, cached.records, branches)
 
-        return {name: it for name, it in self.rows.items() if it.inputs == now(it.row, it.records)}
+        return {name: cached for name, cached in self.rows.items() if is_unchanged(cached)}
 
     def is_current(self, inputs: RowInputs, forge: RefListing, branches: RefListing) -> bool:
         """Whether every open run has its row here, and no run has changed."""
         return (
-            self.finished is not None
+            self.other_runs is not None
             and self.shared == inputs.shared(self.protected, forge)
-            and self.finished == inputs.of_runs(without={*self.merged, *self.rows})
+            and self.other_runs == inputs.of_runs(without={*self.merged, *self.rows})
             and len(self.unchanged_rows(inputs, forge, branches)) == len(self.rows)
         )
 
@@ -92,7 +94,7 @@ class OpenRowCache:
     def load_current(self, max_age: float) -> OpenRows | None:
         """Return the rows if they are recent and current. It sweeps the runs that can be open."""
         found, dirs = self.load(max_age), self._source.dirs
-        if found is None or found.finished is None or dirs is None:
+        if found is None or found.other_runs is None or dirs is None:
             return None
         self._source.sweep_without({*found.merged})
         with contextlib.suppress(DeckError):  # Assessing reports a forge that cannot be read.

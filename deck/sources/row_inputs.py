@@ -49,9 +49,9 @@ class RowInputs:
         key, config = key or remembered_key(dirs.common_dir), config_bytes()
         key_files = [Path(f"{key}{end}").resolve() for end in ("", ".pub")] if key else []
         stamps = _stamps([dirs.common_dir / "config", *key_files]) | _state_stamps(per_run=False)
-        edition = [__version__, [each.name for each in fields(Summary)]]
+        schema = [__version__, [each.name for each in fields(Summary)]]
         variables = [os.environ.get(name) for name in _FORGE_VARIABLES]
-        self._settings = self._digest(stamps, edition, config and digest(config), variables)
+        self._settings = self._digest(stamps, schema, config and digest(config), variables)
         self._runs = {
             run_id: self._open_run(run) if run.waiting_on else self._finished_run(run_id)
             for run_id, run in source.summaries().items()
@@ -134,7 +134,7 @@ def _state_stamps(*, per_run: bool) -> Stamps:
 
 
 def _entries(folder: Path | str) -> Iterator[os.DirEntry[str]]:
-    """Yield a folder's entries, without its drafts and locks."""
+    """Yield a folder's entries, without its temporary files and locks."""
     for entry in list(os.scandir(folder)):
         if not (entry.name.startswith(".") or entry.name.split(".")[-1] == "lock"):
             yield entry

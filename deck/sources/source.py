@@ -178,7 +178,7 @@ class Source:
         return changed
 
     def sweep_without(self, run_ids: Container[str]) -> None:
-        """Check every other run. The source does not count as loaded."""
+        """Check every run except `run_ids`. The source does not count as loaded."""
         self._open_index()
         for tracker in self._trackers:
             for run_id in tracker.ids():

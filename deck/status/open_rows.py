@@ -65,8 +65,8 @@ class OpenRowRecorder:
         self._dependent.pop(run_id, None)
         if is_finished or summary.archived or not (self._inputs and summary.needs_check):
             return
-        # Only the files of a run whose journal says that it is open are all among its inputs.
-        if not (summary.waiting_on and _is_lasting(row, status) and can_store(row)):
+        # A run's files are all stamped only if its journal says that it is open.
+        if not (summary.waiting_on and _is_cacheable(row, status) and can_store(row)):
             self._uncached.add(run_id)
         elif (records := self._own_records(row, status)) is None:
             self._dependent[run_id] = row
@@ -98,7 +98,7 @@ class OpenRowRecorder:
             shared=shared,
             rows=rows,
             merged=sorted(merged),
-            finished=inputs.of_runs(without=merged | still_open) if is_complete else None,
+            other_runs=inputs.of_runs(without=merged | still_open) if is_complete else None,
         )
         self._cache.save(found)
 
@@ -125,7 +125,7 @@ def _depends_only_on_refs(workspace: Workspace) -> bool:
     return not forge.backend.setup_problems(forge.listing)
 
 
-def _is_lasting(row: Summary, status: RunStatus | None) -> bool:
+def _is_cacheable(row: Summary, status: RunStatus | None) -> bool:
     """Whether a row stays the same until a file or a ref changes.
 
     A verifier can die, and a failed fetch or signature check can succeed, with no such change.
@@ -135,7 +135,8 @@ def _is_lasting(row: Summary, status: RunStatus | None) -> bool:
     if not (row.waiting_on and status and status.snapshot and (found := status.assessment)):
         return not (row.is_request and row.waiting_on)
     unsettled = (*IN_PROGRESS, "unreadable")
-    if found.candidate.head is None or any(g.status in unsettled for g in found.own_checks):
+    fetch_failed = not found.candidate.head and status.snapshot.branches.tip(found.candidate.branch)
+    if fetch_failed or any(gate.status in unsettled for gate in found.own_checks):
         return False
     with contextlib.suppress(DeckError):  # No digest covers the Git LFS objects.
         return not _inspection(status.snapshot, found).has_lfs_pointers

@@ -154,6 +154,19 @@ def test_a_cached_row_is_assessed_again_once_another_request_shares_its_commits(
 
 
 @pytest.mark.slow
+def test_a_request_whose_branch_is_gone_is_cached_until_it_is_back(team):
+    run_id = team.asks("fix")
+    head = team.workspace.tip("fix")
+    team.workspace.git("switch", "-q", "main")
+    team.workspace.git("branch", "-D", "fix")
+    assert fill_cache(team).rows[run_id].row.need != "merge"
+
+    team.workspace.git("branch", "fix", head)
+
+    assert listed(team)[run_id].need == "merge"
+
+
+@pytest.mark.slow
 def test_a_status_line_from_the_cache_reads_no_merged_run(team):
     merged = team.asks("landed")
     team.reviewer().merges(merged)
