@@ -131,6 +131,10 @@ class Audit:
         """The approvals by run trailer. For a pull request, use `ForgeSnapshot.approval_of`."""
         return {entry.run: entry for entry in self.all_entries if entry.approved and entry.run}
 
+    @cached_property
+    def approved_commits(self) -> frozenset[str]:
+        return frozenset(entry.commit for entry in self.all_entries if entry.approved)
+
 
 class Auditor:
     """Runs one audit, and moves `pin` forward as far as the forge's history allows."""

@@ -43,7 +43,7 @@ class OpenRows:
     assessed_at: float  # of the oldest row
     shared: str  # from `RowInputs.shared`
     rows: Mapping[str, CachedRow]
-    merged: Sequence[str]  # runs that have an approval, so only the forge can reopen them
+    merged: Sequence[str]  # runs that only a change on the forge can reopen
     other_runs: str | None  # their digest. None if an open run has no row here.
 
     def unchanged_rows(

@@ -16,6 +16,7 @@ from deck.runs.summary import UNCONFIRMED
 from deck.sources.open_rows import CachedRow, OpenRowCache, OpenRows, can_store
 from deck.sources.row_inputs import RowInputs
 from deck.stacks.facts import held_work_reader
+from deck.status.rows import stays_merged
 from deck.status.run_status import RunStatus
 from deck.storage.paths import state_dir
 from deck.workspace.workspace import Workspace
@@ -84,8 +85,8 @@ class OpenRowRecorder:
         if (shared := inputs.shared(protected, forge.listing)) is None:
             return
         still_open = {*self._rows, *self._dependent, *self._uncached}
-        runs = self._workspace.source.summaries()
-        merged = {name for name in runs if name not in still_open and forge.approval_of(name)}
+        runs = self._workspace.source.summaries().values()
+        merged = {run.run_id for run in runs if stays_merged(self._workspace, run)} - still_open
         rows = dict(self._rows)
         if self._dependent and (everything := inputs.of_everything(merged, snapshot.branches)):
             rows |= {name: CachedRow(it, None, everything) for name, it in self._dependent.items()}

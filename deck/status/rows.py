@@ -68,6 +68,19 @@ def cached_row(workspace: Workspace, summary: Summary) -> Summary | None:
     return None
 
 
+def stays_merged(workspace: Workspace, summary: Summary) -> bool:
+    """Whether a checked run has landed, so that only a change on the forge could reopen it."""
+    if (snapshot := workspace.snapshot) is None:
+        return False
+    if snapshot.forge.approval_of(summary.run_id):
+        return True
+    # One that landed with other requests, as in a batch, has their approval in its key.
+    entry = index_entry(workspace, summary)
+    key = entry.checked[1] if entry and entry.checked else None
+    approval = key.split(" ")[1] if key and key != _NO_FORGE else None
+    return approval in snapshot.forge.audit.approved_commits
+
+
 def index_entry(workspace: Workspace, summary: Summary) -> IndexEntry | None:
     """Return the run's entry in the index, if it was made from this same summary."""
     index = workspace.source.index
@@ -92,7 +105,7 @@ def _check(workspace: Workspace, summary: Summary) -> tuple[Summary, RunStatus |
         return row, None
     run_dir = workspace.own(run_id)[1]
     if row := _still_closed(workspace, entry, run_dir):
-        _cache(workspace, snapshot, entry, row, run_dir.read().run)
+        _cache(workspace, entry, row, _cache_key(snapshot, run_dir.read().run, None))
         return row, None
     if merged_as or (summary.waiting_on is None and not summary.is_request):
         status = brief_status(workspace, snapshot, run_dir, merged_as)
@@ -102,7 +115,8 @@ def _check(workspace: Workspace, summary: Summary) -> tuple[Summary, RunStatus |
     row = status.row(summary)
     row = summary if row == summary else row  # One object less to hold for each run.
     finished = row.waiting_on is None and (summary.waiting_on is None or bool(merged_as))
-    _cache(workspace, snapshot, entry, row, status.journal.run if finished else None)
+    key = _cache_key(snapshot, status.journal.run, status.merged_as) if finished else None
+    _cache(workspace, entry, row, key)
     return row, status if status.assessment else None
 
 
@@ -128,27 +142,25 @@ def _still_closed(
     return row if closed and not workspace.has_landed(run_dir) else None
 
 
-def _cache(
-    workspace: Workspace,
-    snapshot: RepoSnapshot | None,
-    entry: IndexEntry | None,
-    row: Summary,
-    finished: Run | None,
-) -> None:
+def _cache(workspace: Workspace, entry: IndexEntry | None, row: Summary, key: str | None) -> None:
+    """Store a row in the index. Only a finished run has a `key`."""
     if entry and (index := workspace.source.index):
-        key = None
-        if finished is not None:
-            key = _cache_key(snapshot, finished) if snapshot else _NO_FORGE
         index.note(entry, row, key)
 
 
-def _cache_key(snapshot: RepoSnapshot, run: Run) -> str:
+def _cache_key(snapshot: RepoSnapshot | None, run: Run, merged_as: str | None) -> str:
     """Return `"<root tip> <approval> <tips digest> <branch>"`.
 
     The last two are filled in only if the row depends on something that has not landed.
     """
+    if snapshot is None:
+        return _NO_FORGE
     forge = snapshot.forge
     approval, rules = _approval(snapshot, run.run_id), run.events[0].text("policy")
+    # Until its journal records a landing with other requests, a new commit would reopen it.
+    has_recorded = any(event.type == "landed" for event in run.events)
+    if approval == _ANY and merged_as in forge.audit.approved_commits and has_recorded:
+        approval = merged_as
     # Otherwise the run follows whatever procedure the root has today.
     settled = rules is not None and was_root_tip(snapshot.project.mirror, forge, rules)
     if settled and (approval != _ANY or run.request is None):
@@ -162,8 +174,9 @@ def _is_current(snapshot: RepoSnapshot, run_id: str, key: str) -> bool:
     if key == _NO_FORGE:
         return False
     tip, approval, tips, branch = key.split(" ", 3)
+    own = _approval(snapshot, run_id)
     return (
-        approval == _approval(snapshot, run_id)
+        (approval == own or (own == _ANY and approval in snapshot.forge.audit.approved_commits))
         and (tips == _ANY or tips == _tips_digest(snapshot, branch))
         and was_root_tip(snapshot.project.mirror, snapshot.forge, tip)
     )

@@ -179,6 +179,24 @@ def test_a_status_line_from_the_cache_reads_no_merged_run(team):
     assert (found.merged, list(source.summaries())) == ([merged], [ready])
 
 
+@pytest.mark.slow
+def test_a_request_that_landed_with_another_is_not_assessed_after_each_landing(team, assessed):
+    before, item = team.forge.tip(), team.asks("item")
+    team.workspace.git("branch", "both", "item")
+    both = team.asks("both")
+    with team.reviewer().watching() as shows:
+        team.reviewer().merges(both)
+        shows(item, "merged")
+    eventually(lambda: short(team) and (found := cached(team)) and item in found.merged)
+
+    team.reviewer().merges(team.asks("later"))
+    assessed.clear()
+
+    assert (listed(team), assessed) == ({}, [])
+    team.forces(before)
+    assert item in listed(team)
+
+
 def test_a_status_line_from_the_cache_needs_no_assessor_and_follows_a_change(team):
     run_id = team.asks("fix")
     assert fill_cache(team).rows[run_id].row.need == "merge"
