@@ -75,9 +75,12 @@ class LargeWorkspace:
         self._push()
 
     def add_merges(self, count):
-        """Add requests that were merged just now, and so after every open request was made."""
+        """Add requests that were merged just now, and so after every open request was made.
+
+        Half have an approval that names another run, as the items of a batch do.
+        """
         for number in range(self._made, self._made + count):
-            self._copy("merged", number, time.time())
+            self._copy("merged", number, time.time(), is_named=number % 2 == 0)
         self._made += count
         self._push()
 
@@ -131,7 +134,7 @@ class LargeWorkspace:
             folder.name, files, *git("rev-parse", branch, f"{branch}^{{tree}}").split()
         )
 
-    def _copy(self, kind, number, at):
+    def _copy(self, kind, number, at, *, is_named=True):
         template = self._templates[kind]
         run_id = str(ULID.from_timestamp(at))
         swaps = {template.run_id: run_id, "Finished run": f"Finished run {number}"}
@@ -141,7 +144,7 @@ class LargeWorkspace:
             swaps |= {template.head: head, template.tree: tree, self._start: self._tip}
             swaps[template.tree[:12]] = tree[:12]
             if kind == "merged":
-                self._approve(run_id, head, tree, at)
+                self._approve(run_id if is_named else str(ULID()), head, tree, at)
         for name in ("evidence", "artifacts"):
             (self.runs / run_id / name).mkdir(parents=True)
         for name, text in template.files.items():

@@ -7,6 +7,7 @@ import contextlib
 from dataclasses import replace
 
 from deck.forge.project import RepoSnapshot
+from deck.merge.facts import find_approval
 from deck.model.diagnostics import DeckError
 from deck.model.digests import digest
 from deck.model.events import Run
@@ -107,6 +108,7 @@ def _check(workspace: Workspace, summary: Summary) -> tuple[Summary, RunStatus |
     if row := _still_closed(workspace, entry, run_dir):
         _cache(workspace, entry, row, _cache_key(snapshot, run_dir.read().run, None))
         return row, None
+    merged_as = merged_as or _landed_with_others(snapshot, summary, run_dir)
     if merged_as or (summary.waiting_on is None and not summary.is_request):
         status = brief_status(workspace, snapshot, run_dir, merged_as)
     else:
@@ -131,6 +133,17 @@ def _unopened_remote_row(
     if summary.is_request and summary.need != "stopped":
         return None  # Only its journal and the forge can say whether it landed.
     return replace(summary, note=f"{summary.state}, as reported")
+
+
+def _landed_with_others(
+    snapshot: RepoSnapshot | None, summary: Summary, run_dir: RunDir
+) -> str | None:
+    """Return the approval that landed a finished request without naming it, as a batch's does."""
+    if not (snapshot and summary.is_request) or summary.waiting_on or snapshot.forge.backend.pulls:
+        return None
+    run, project, forge = run_dir.read().run, snapshot.project, snapshot.forge
+    approval = run.request and find_approval(project, forge, snapshot.branches, run, run.request)
+    return approval.commit if approval else None
 
 
 def _still_closed(
