@@ -31,6 +31,7 @@ from deck.model.diagnostics import NEWER, DeckError, Diagnostic, error, unknown_
 from deck.model.events import MAX_AGENT_CHARS, MAX_DESCRIPTION_CHARS, Event
 from deck.model.gaps import HINT_ONLY
 from deck.model.merge import Candidate
+from deck.model.runs import MERGE_REQUEST
 from deck.model.tasks import task_run_id
 from deck.procedures.catalog import Catalog
 from deck.procedures.loading import builtin, builtins
@@ -49,7 +50,6 @@ if TYPE_CHECKING:
 
 CLAIMABLE = ("pass", "fail")
 
-PROCEDURE = "merge-request"
 MODE = "contributor"
 
 
@@ -297,7 +297,7 @@ def _open_or_create(
         return run_transaction(workspace, run_dir.run_id)
     task = title or default_title(workspace, candidate)
     params = {"branch": candidate.branch, "into": candidate.target}
-    spec = RunSpec(MODE, PROCEDURE, workspace.dirs.name, task, params, agent)
+    spec = RunSpec(MODE, MERGE_REQUEST, workspace.dirs.name, task, params, agent)
     run_dir = workspace.project.new_run_dir()
     first = first_event(workspace, _catalog(workspace), spec, run_dir.run_id)
     # Write the pointer first: a crash then leaves a dangling pointer, and never a second run.
@@ -310,9 +310,11 @@ def _catalog(workspace: AgentWorkspace) -> Catalog:
 
     Loading every built-in is slow, so that is done only if the project overrides the procedure.
     """
-    minimal = workspace.catalog(builtin("procedures", PROCEDURE).over(builtin("personas", MODE)))
+    minimal = workspace.catalog(
+        builtin("procedures", MERGE_REQUEST).over(builtin("personas", MODE))
+    )
     return (
         minimal
-        if minimal.procedures[PROCEDURE].origin == "builtin"
+        if minimal.procedures[MERGE_REQUEST].origin == "builtin"
         else workspace.catalog(builtins())
     )

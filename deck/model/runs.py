@@ -14,6 +14,7 @@ WaitingOn = Literal["human", "agent", "gates"]
 FINISHED_STATES = frozenset({"completed", "merged", "failed", "aborted", "cancelled", "done"})
 _GENERATED_ID_LENGTH = 26
 _MIN_ID_PART = 4
+MERGE_REQUEST = "merge-request"  # the procedure that `deck request` starts
 SESSION_ROW = "session/"  # begins the id of a row that is only a session. No run id has a slash.
 
 # Why a run is in the queue, in one word.
@@ -93,6 +94,11 @@ class Summary:
     @property
     def key(self) -> RunKey:
         return RunKey(self.source, self.run_id)
+
+    @property
+    def has_own_procedure(self) -> bool:
+        """Whether the run follows a procedure that does more than ask for a merge."""
+        return self.procedure not in (None, MERGE_REQUEST)
 
     @property
     def is_session(self) -> bool:

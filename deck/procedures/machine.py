@@ -381,7 +381,7 @@ def _on_gates_settled(run: ProcedureState, event: Event, verifier: JournalVerifi
 
 def _on_weave_settled(run: ProcedureState, event: Event, verifier: JournalVerifier) -> bool:
     """Leave a weave state. An umbrella needs evidence for each of the policy's gates."""
-    weave, outcome = active_weave(run), WeaveAttempt.read(event.fields)
+    weave, outcome = _active_weave(run), WeaveAttempt.read(event.fields)
     if weave is None or outcome is None:
         return False
     succeeded = event.fields.get("green") is True
@@ -423,10 +423,7 @@ def _on_aborted(run: ProcedureState, event: Event, _: JournalVerifier) -> bool:
     return True
 
 
-# The keys are event types in stored journals. Events of other types do not affect the state.
-
-
-def on_started(run: ProcedureState, event: Event, _: object) -> bool:
+def _on_weave_started(run: ProcedureState, event: Event, _: object) -> bool:
     """Start a weave of the event's batch. Items that were dropped earlier stay dropped."""
     batch = Batch.read(event.fields)
     if run.phase != "weave_due" or run.paused or batch is None:
@@ -441,22 +438,24 @@ def on_started(run: ProcedureState, event: Event, _: object) -> bool:
     return True
 
 
-def on_tried(run: ProcedureState, event: Event, _: object) -> bool:
+def _on_weave_tried(run: ProcedureState, event: Event, _: object) -> bool:
     """Record the set of items that the worker is now trying together."""
-    if (weave := active_weave(run)) is None or (attempt := WeaveAttempt.read(event.fields)) is None:
+    if (weave := _active_weave(run)) is None or (
+        attempt := WeaveAttempt.read(event.fields)
+    ) is None:
         return False
     weave.attempt, weave.problem = attempt, None
     return True
 
 
-def on_stopped(run: ProcedureState, event: Event, _: object) -> bool:
+def _on_weave_stopped(run: ProcedureState, event: Event, _: object) -> bool:
     """Record why the worker stopped."""
-    if weave := active_weave(run):
+    if weave := _active_weave(run):
         weave.problem = (event.text("message") or "")[:2000]
     return weave is not None
 
 
-def on_item_dropped(run: ProcedureState, event: Event, _: object) -> bool:
+def _on_item_dropped(run: ProcedureState, event: Event, _: object) -> bool:
     """Restart the weave without an item. This grants nothing, so it needs no signature."""
     weave, name, base = run.weaving, event.text("item"), event.text("base") or ""
     if weave is None or not weave.makes_umbrella or run.paused:
@@ -473,7 +472,7 @@ def on_item_dropped(run: ProcedureState, event: Event, _: object) -> bool:
     return True
 
 
-def on_batch_changed(run: ProcedureState, event: Event, _: object) -> bool:
+def _on_batch_changed(run: ProcedureState, event: Event, _: object) -> bool:
     """Restart the weave of a reviewer's batch with other items. This too grants nothing."""
     weave, batch = run.weaving, Batch.read(event.fields)
     if not (weave and weave.makes_umbrella and weave.batch.accepted_in and batch) or run.paused:
@@ -485,23 +484,24 @@ def on_batch_changed(run: ProcedureState, event: Event, _: object) -> bool:
     return True
 
 
-def active_weave(run: ProcedureState) -> WeaveState | None:
+def _active_weave(run: ProcedureState) -> WeaveState | None:
     """Return the weave in progress, or None if there is none or the run is paused."""
     return run.weaving if run.phase == "weave" and not run.paused else None
 
 
+# The keys are event types in stored journals. Events of other types do not affect the state.
 _HANDLERS = {
     "decided": _on_decided,
     "answered": _on_answered,
     "gates_started": _on_gates_started,
     "receipt_rejected": _on_receipt_rejected,
     "gates_settled": _on_gates_settled,
-    "weave_started": on_started,
-    "weave_tried": on_tried,
-    "weave_stopped": on_stopped,
+    "weave_started": _on_weave_started,
+    "weave_tried": _on_weave_tried,
+    "weave_stopped": _on_weave_stopped,
     "weave_settled": _on_weave_settled,
-    "item_dropped": on_item_dropped,
-    "batch_changed": on_batch_changed,
+    "item_dropped": _on_item_dropped,
+    "batch_changed": _on_batch_changed,
     "merge_requested": _on_merge_requested,
     "landed": _on_landed,
     "paused": _on_paused,

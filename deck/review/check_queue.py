@@ -92,7 +92,7 @@ class _OpenRun(NamedTuple):
         if self.is_cached:
             return self.row.branch
         found = self.assessment
-        if found is None or found.grounding or self.row.procedure not in (None, "merge-request"):
+        if found is None or found.grounding or self.row.has_own_procedure:
             return None
         return found.candidate.branch
 

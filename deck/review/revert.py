@@ -9,6 +9,7 @@ from deck.model.commit_message import Person, reviewer_person
 from deck.model.diagnostics import DeckError, error
 from deck.model.events import Event, MergeRequest
 from deck.model.merge import Candidate
+from deck.model.runs import MERGE_REQUEST
 from deck.procedures.loading import builtins, forge_catalog
 from deck.procedures.start import RunSpec, start_event
 from deck.replay.requests import publish_request
@@ -17,7 +18,7 @@ from deck.runs.pointers import read_pointer, request_pointer, write_request_poin
 from deck.status.assessor import read_status
 from deck.workspace.workspace import Workspace
 
-_PROCEDURE, _MODE = "merge-request", "contributor"
+_MODE = "contributor"
 _NO_REVIEWER = Person("deck", "deck@localhost")
 
 
@@ -63,14 +64,14 @@ def _start_run(
     project, forge = snapshot.project, snapshot.forge
     catalog = forge_catalog(project.mirror, forge.policy_commit, forge.root).over(builtins())
     params = {"branch": request.branch, "into": request.target}
-    spec = RunSpec(_MODE, _PROCEDURE, project.dirs.name, revert.title, params, by)
+    spec = RunSpec(_MODE, MERGE_REQUEST, project.dirs.name, revert.title, params, by)
     run_dir = project.new_run_dir()
     first = start_event(catalog, spec, run_dir.run_id, forge, revert.commit)
     with new_run_transaction(workspace, run_dir, first) as transaction:
         if transaction.procedure_state.phase != "merge_due":
-            message = f"This project's own {_PROCEDURE} has steps for an agent before the merge."
+            message = f"This project's own {MERGE_REQUEST} has steps for an agent before the merge."
             advice = f"Have an agent revert {revert.landing[:7]}."
-            raise error("procedure_unavailable", _PROCEDURE, message, advice)
+            raise error("procedure_unavailable", MERGE_REQUEST, message, advice)
         project.write_branch(request.branch, revert.commit, None)
         candidate = project.candidate(forge, project.read_branches(), request)
         pull = publish_request(forge, transaction, candidate, None, description=revert.description)

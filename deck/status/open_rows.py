@@ -107,7 +107,7 @@ class OpenRowRecorder:
         """List the user's records that a request was assessed from. None if other runs matter."""
         if not (status and status.snapshot and status.at_merge and (merge := status.assessment)):
             return None
-        if not row.waiting_on or row.procedure not in (None, "merge-request") or status.weave:
+        if not row.waiting_on or row.has_own_procedure or status.weave:
             return None
         names_plan = any(each.texts("grounding") for each in status.journal.run.events)
         shares_commits = held_work_reader(self._workspace).related_to(row.run_id)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from dataclasses import replace
@@ -13,6 +14,7 @@ from deck.config.loading import remember_key
 from deck.factory import open_source
 from deck.model.runs import Summary
 from deck.model.stacks import Parent
+from deck.review import monitor
 from deck.review.service import ReviewService
 from deck.runs.journal import RunDir
 from deck.runs.notes import run_key
@@ -193,6 +195,10 @@ def test_a_request_that_landed_with_another_is_not_assessed_after_each_landing(t
     assessed.clear()
 
     assert (listed(team), assessed) == ({}, [])
+    shutil.rmtree(state_dir("index"))  # A first launch needs only its approval, too.
+    shutil.rmtree(state_dir("rows"))
+    team.deck("status")
+    assert assessed == []
     team.forces(before)
     assert item in listed(team)
 
@@ -303,6 +309,25 @@ def test_an_open_deck_follows_the_target_of_a_cached_row(team, launched):
     team.slips_in({"fix.txt": "something else\n"})
 
     shows(run_id, lambda row: row.need == "conflict")
+
+
+@pytest.mark.slow
+def test_no_cached_row_stays_ready_while_it_waits_to_be_assessed_on_a_new_base(team, monkeypatch):
+    team.asks("one")
+    team.asks("two")
+    remember_key(team.key.path, team.workspace.path / ".git")
+    fill_cache(team)
+    monkeypatch.setattr(monitor, "_TURN_SECONDS", 0)  # Each row is published before the next check.
+    service, seen = ReviewService([str(team.workspace.path)], read_only=True), []
+    service.start(lambda snapshot, _: seen.append(snapshot))
+    try:
+        eventually(lambda: seen and [row.need for row in seen[-1].runs] == ["merge", "merge"])
+        team.slips_in({"slipped.txt": "in\n"})
+        moved = eventually(lambda: next((each for each in seen if each.alarms), None))
+    finally:
+        service.stop()
+
+    assert "merge" not in [row.need for row in moved.runs]
 
 
 ROW = Summary("/widgets", "run", "review", "human", "merge")
