@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from deck.factory import open_project
+from deck.gates.scratch import scratch_root
 from deck.git.mirror import Mirror
 from deck.git.mirror_repack import MAX_PACKS, repack
 from deck.git.mirror_store import MirrorStore
@@ -240,7 +241,8 @@ def test_a_repack_waits_for_a_running_gate(tmp_path):
     team = Team.create(tmp_path, gates={"test": {"run": "echo started; sleep 2; git log"}})
     team.workspace.commit({"fix.txt": "fine\n"}, on="fix")
     run = team.json("request", "fix")["runId"]
-    eventually(lambda: any(state_dir().parent.glob("deck-checkouts/**/fix.txt")))
+    # Unlike Path.glob, os.walk passes over a folder that the verifier has just removed.
+    eventually(lambda: any("fix.txt" in names for _, _, names in os.walk(scratch_root())))
 
     assert repack(MirrorStore(the_mirror().path))
 
